@@ -10,6 +10,8 @@
 #define TOKENS_PAD_ID "pad_id"                   /* attribute */
 #define TOKENS_FINGERPRINT "fingerprint"         /* attribute: equal for equal tokenizers */
 #define TOKENS_TOKENIZER_FOLDER "tokenizer"      /* plain files, in Hugging Face's form */
+/* With the option label_text, a split in which sample l is the text of label l. */
+#define TOKENS_LABEL_SPLIT "lbl"
 
 /* From shard_labels. Both fields are in every split, and rise strictly. */
 #define LABELS_FIELD "labels"
@@ -20,5 +22,9 @@
  * rows each of them stands. */
 #define LABELS_FREQUENCY_SPLIT "frequency"
 #define LABELS_FREQUENCY_FIELD "counts"
+/* A plain file with a label's name on each line. It is there only if the data has names. */
+#define LABELS_NAMES_FILE "labels.txt"
+/* An attribute, there only if labels were numbered from strings: equal for equal numberings. */
+#define LABELS_FINGERPRINT "names_fingerprint"
 
 #define TRAINING_SPLIT "trn"
