@@ -1,0 +1,42 @@
+/* pipeline/stages/tokenizer/tokenizer.h - text to the ids that Hugging Face's tokenizers give it.
+ *
+ * A tokenizer is a Hugging Face folder, WordPiece or byte-level BPE. Any other kind, and any
+ * setting that would make Hugging Face give other ids than ptflow does, is refused by name. */
+#pragma once
+
+#include "pipeline/stage.h"
+
+struct tokenizer;
+
+/* Adds the files that tokenizer_load reads. */
+int tokenizer_list_sources(const char *folder, struct stage_sources *sources, struct pt_error *err);
+
+struct tokenizer *tokenizer_load(const char *folder, struct pt_error *err);
+/* Accepts NULL. */
+void tokenizer_destroy(struct tokenizer *tokenizer);
+
+/* Writes a folder that tokenizer_load and AutoTokenizer read as the same tokenizer. */
+int tokenizer_save(const struct tokenizer *tokenizer, const char *folder, struct pt_error *err);
+
+struct tokenizer_facts {
+    int64_t size; /* every id is below it */
+    int64_t pad_id;
+    int64_t fingerprint; /* a hash of all that decides the ids, whatever files it came from */
+};
+
+struct tokenizer_facts tokenizer_facts(const struct tokenizer *tokenizer);
+
+/* Start from the first two members. */
+struct token_row {
+    int32_t *ids; /* [max_length] */
+    int64_t max_length;
+
+    int64_t length;
+    int64_t unknown; /* how many of the ids stand for text that the vocabulary lacks */
+    bool is_cut;
+};
+
+/* Gives the start token, the first max_length - 2 pieces of text, and the end token. text is valid
+ * UTF-8. One thread uses a tokenizer at a time. */
+int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token_row *row,
+                     struct pt_error *err);
