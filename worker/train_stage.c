@@ -1,6 +1,7 @@
 /* The train stage: its options, and what can be checked before anything runs. */
 #include "worker/names.h"
 #include "worker/stages.h"
+#include "worker/train/first_weights.h"
 #include "worker/train/optimizer.h"
 #include "worker/train/precision.h"
 #include "worker/train/schedule.h"
@@ -72,6 +73,14 @@ static int check(const cJSON *options, struct pt_error *err)
     return model->check(config.model.options, err);
 }
 
+static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)
+{
+    struct train_config config;
+
+    options_fill(train_options, options, &config);
+    return first_weights_list_sources(config.model, sources, err);
+}
+
 static int run(const struct stage_job *job, struct pt_error *err)
 {
     struct train_config config;
@@ -87,5 +96,6 @@ const struct stage_type train_stage = {
     .version = 1,
     .ranks = STAGE_DEVICE_RANKS,
     .check = check,
+    .list_sources = list_sources,
     .run = run,
 };

@@ -32,27 +32,9 @@ struct model {
     const struct model_type *type;
 };
 
-struct evaluation_settings {
-    const char *output; /* a folder, for rank 0's files */
-    struct communicator *group;
-    int64_t top;
-    double propensity_a;
-    double propensity_b;
-};
-
-/* A model's own measures of quality. Batches come in the order of the file. */
-struct evaluator {
-    /* saved is what `save` once added, to go on from there; otherwise NULL, as on other ranks. */
-    void *(*create)(const struct model *model, const struct evaluation_settings *settings,
-                    const cJSON *saved, struct pt_error *err);
-    /* Runs in the head's place, and returns what the head would. */
-    struct tensor *(*score)(void *evaluation, struct graph *graph, const struct tensor *features,
-                            const struct feed *step, struct pt_error *err);
-    /* These two run on rank 0 only, and add to an object. save also syncs what it has written. */
-    int (*save)(void *evaluation, cJSON *state, struct pt_error *err);
-    int (*finish)(void *evaluation, cJSON *metrics, struct pt_error *err);
-    void (*destroy)(void *evaluation);
-};
+struct evaluator;
+struct origin;
+struct predictor;
 
 struct model_type {
     struct option_variant variant;
@@ -67,7 +49,8 @@ struct model_type {
      * group's optimizer is checked against it before anything runs. */
     enum format (*group_format)(const cJSON *options, const struct parameter_group *group);
 
-    /* Declares the parameters. attributes holds those of each training input, under its name. */
+    /* Declares the parameters. attributes holds those of each training input, under its name, and
+     * what the origin has added. It reads no file: in a saved model, options name none. */
     struct model *(*create)(const cJSON *options, const cJSON *attributes,
                             struct parameters *parameters, struct pt_error *err);
     void (*destroy)(struct model *model);
@@ -91,6 +74,10 @@ struct model_type {
 
     /* Optional, and only beside a head. A head that updates weights has to have one. */
     const struct evaluator *evaluator;
+    /* Optional: for a model that can start from more than random numbers. */
+    const struct origin *origin;
+    /* Optional: for `ptflow predict`. */
+    const struct predictor *predictor;
 
     /* Writes what other programs need beside the weights in an exported model's folder. */
     int (*export_files)(const struct model *model, const char *folder, struct pt_error *err);

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "shard/order.h"
+#include "worker/models/evaluator.h"
 #include "worker/names.h"
 #include "worker/train/model_folder.h"
 #include "worker/train/step.h"

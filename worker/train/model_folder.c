@@ -166,6 +166,18 @@ static int save_weights(struct replica *replica, const char *folder, struct pt_e
     return status < 0 ? -1 : device->kernels->finish(device, err);
 }
 
+/* The files that a model started from are not part of it, and their paths mean nothing elsewhere.
+ */
+static void forget_inputs(const struct option *table, cJSON *options)
+{
+    for (const struct option *each = table; each->key != NULL; each++) {
+        if (each->type == OPTION_INPUT)
+            cJSON_DeleteItemFromObjectCaseSensitive(options, each->key);
+        if (each->type == OPTION_OBJECT)
+            forget_inputs(each->fields, json_member(options, each->key));
+    }
+}
+
 static int save_config(const struct replica *replica, const char *folder, struct pt_error *err)
 {
     char path[PATH_MAX];
@@ -178,6 +190,7 @@ static int save_config(const struct replica *replica, const char *folder, struct
     if (document != NULL) {
         cJSON_AddItemToObjectCS(document, "model", cJSON_Duplicate(replica->options, true));
         cJSON_AddItemToObjectCS(document, "inputs", cJSON_Duplicate(replica->attributes, true));
+        forget_inputs(replica->model->type->variant.options, json_member(document, "model"));
     }
 
     int status = json_save(path, document, err);

@@ -1,5 +1,7 @@
 #include "worker/train/replica.h"
 
+#include "worker/models/origin.h"
+
 /* The options of a model that is trained already cannot change. */
 #define TRAINED_MEMORY_REMEDY "use more ranks, or a device with more memory"
 
@@ -13,6 +15,10 @@ static int build_model(struct replica *replica, const struct replica_settings *s
     else
         replica->attributes = dataset_attributes(&replica->dataset);
     if (json_check_memory(err) < 0)
+        return -1;
+    if (settings->attributes == NULL && type->origin != NULL &&
+        type->origin->survey(settings->model.options, &replica->dataset, replica->attributes,
+                             replica->job, err) < 0)
         return -1;
 
     replica->parameters.device = replica->compute.device;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "worker/models/evaluator.h"
 #include "worker/train/exchange.h"
 
 /* Pinning takes whole pages, so the host's tally shares its own with nothing. */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/machine.h"
 #include "pipeline/stages/outputs.h"
+#include "worker/train/first_weights.h"
 #include "worker/train/journal.h"
 #include "worker/train/model_folder.h"
 #include "worker/train/schedule.h"
@@ -150,8 +151,7 @@ static int restart_journal(struct trainer *trainer, struct pt_error *err)
 static int start_afresh(struct trainer *trainer, struct pt_error *err)
 {
     trainer->now.loss_scale = (struct loss_scale){.value = (float)trainer->scaling.initial};
-    return parameters_initialize(&trainer->replica.parameters, (uint64_t)trainer->config->seed,
-                                 trainer->job->reporter, err);
+    return first_weights_set(&trainer->replica, (uint64_t)trainer->config->seed, err);
 }
 
 /* Goes to the newest sound checkpoint up to a step, or else to the beginning. The optimizer is

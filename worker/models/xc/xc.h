@@ -6,6 +6,7 @@
 #pragma once
 
 #include "worker/models/bert.h"
+#include "worker/models/evaluator.h"
 
 extern const struct model_type xc_model;
 

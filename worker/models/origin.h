@@ -1,0 +1,35 @@
+/* worker/models/origin.h - what a model starts from, besides random numbers.
+ *
+ * Only a train stage calls these. So they alone may read the files that a model's options name, and
+ * a saved model needs none of them. */
+#pragma once
+
+#include "pipeline/stage.h"
+#include "worker/models/model.h"
+
+#define ORIGIN_MOST_IMPORTS 4
+
+/* Weights that another program saved, which take the place of some drawn ones. */
+struct import {
+    const char *file; /* all parameters of this file, as in scope_of_file, under their own names */
+    const char *path; /* as for weights_open */
+    /* A tensor that is sure to be there. What its name starts with, all the others' do. */
+    const char *landmark;
+    const char *usual_prefix; /* or NULL: the one to take when there are several */
+};
+
+struct origin {
+    /* Returns how many there are. A path may still be "@stage". */
+    int (*list_imports)(const cJSON *options, struct import imports[ORIGIN_MOST_IMPORTS]);
+    /* As a stage's, for what survey reads. It refuses what survey would, if it can know. */
+    int (*list_sources)(const cJSON *options, struct stage_sources *sources, struct pt_error *err);
+
+    /* Adds to the attributes what create has to know of those files, such as their sizes. */
+    int (*survey)(const cJSON *options, const struct dataset *dataset, cJSON *attributes,
+                  const struct stage_job *job, struct pt_error *err);
+
+    /* Optional. Comes last, and works some weights out from the others. Ranks do not communicate in
+     * it, and each must find the same for the same element, but for rounding. */
+    int (*derive)(struct model *model, const cJSON *options, struct graph *graph,
+                  struct reporter *reporter, struct pt_error *err);
+};
