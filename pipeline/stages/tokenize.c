@@ -14,6 +14,7 @@ struct tokenize_config {
     const char *tokenizer;
     int64_t max_length;
     bool augment;
+    bool label_text;
     int64_t shard_rows;
 };
 
@@ -27,6 +28,8 @@ static const struct option tokenize_options[] = {
     {FIELD(augment), .type = OPTION_BOOLEAN, .preset = "false",
      .help = "Append a training row for each label, with its text from Y.txt. Set it on "
              "shard_labels too."},
+    {FIELD(label_text), .type = OPTION_BOOLEAN, .preset = "false",
+     .help = "Also write the split 'lbl', with the text of each label."},
     {FIELD(shard_rows), SHARD_ROWS_OPTION},
     {0},
 };
@@ -54,7 +57,7 @@ static int find_texts(struct text_file texts[TEXTS], const struct tokenize_confi
         if (text_file_find(&texts[i], config->data, &xc_splits[i], TEXT_OF_ROWS, err) < 0)
             return -1;
 
-    if (!config->augment)
+    if (!config->augment && !config->label_text)
         return 0;
     return text_file_find(&texts[LABEL_TEXT], config->data, &xc_splits[XC_TRAINING], TEXT_OF_LABELS,
                           err);
@@ -126,6 +129,20 @@ static int make_row(void *context, int64_t row, struct shard_list *lists, struct
     return 0;
 }
 
+static int write_label_split(struct tokenizing *work, struct sharding *sharding,
+                             const struct shard_split *split, struct pt_error *err)
+{
+    work->split = &work->texts[LABEL_TEXT];
+
+    int outcome = sharding_write(sharding, split, make_row, work, err);
+
+    if (outcome != STAGE_DONE || !work->config.augment)
+        return outcome;
+
+    text_file_close(work->split);
+    return text_file_open(work->split, sharding->job->reporter, err);
+}
+
 static int write_splits(struct tokenizing *work, struct sharding *sharding, struct pt_error *err)
 {
     const struct shard_split *splits[XC_SPLITS] = {0};
@@ -134,6 +151,13 @@ static int write_splits(struct tokenizing *work, struct sharding *sharding, stru
     for (int i = 0; i < XC_SPLITS; i++)
         if (work->texts[i].file.present)
             splits[i] = sharding_add(sharding, describe_split(work, i));
+
+    if (work->config.label_text) {
+        struct shard_split labels = {TOKENS_LABEL_SPLIT, XC_LABEL_TEXT, token_fields,
+                                     work->texts[LABEL_TEXT].documents, work->config.shard_rows};
+
+        outcome = write_label_split(work, sharding, sharding_add(sharding, labels), err);
+    }
 
     for (int i = 0; outcome == STAGE_DONE && i < XC_SPLITS; i++) {
         work->split = &work->texts[i];
