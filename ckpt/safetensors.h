@@ -1,4 +1,4 @@
-/* ckpt/safetensors.h - read and write safetensors files of fp32 tensors, in bounded memory.
+/* ckpt/safetensors.h - read safetensors files, and write them in fp32, in bounded memory.
  *
  * The format has no checksums, so ours go into the header's metadata, which other readers ignore:
  * first the header's seal, then a checksum for each block of the data (base/checksum.h). */
@@ -59,8 +59,10 @@ int safetensors_verify(const struct safetensors *file, struct reporter *reporter
 /* The tensors of every type, in the order of their data. */
 size_t safetensors_count(const struct safetensors *file);
 const struct safetensors_entry *safetensors_at(const struct safetensors *file, size_t index);
+/* NULL if there is no such tensor. */
+const struct safetensors_entry *safetensors_find(const struct safetensors *file, const char *name);
 
-/* Reads some elements, counted in row-major order. A tensor that is missing, or has another shape
- * or type, is bad input. */
+/* Reads some elements, counted in row-major order, and widens fp16 and bf16. A tensor that is
+ * missing, or has another shape or any other type, is bad input. */
 int safetensors_read(const struct safetensors *file, const char *name, const struct shape *shape,
                      struct span elements, float *values, struct pt_error *err);

@@ -2,6 +2,7 @@
 #include "ckpt/safetensors.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,6 +14,13 @@
 /* The format's own limit. */
 enum {
     LARGEST_HEADER_BYTES = 100000000
+};
+
+/* A type that can be read. */
+struct float_type {
+    const char *name;
+    int64_t bytes;
+    float (*widen)(uint16_t half); /* NULL for fp32 itself */
 };
 
 struct stored_tensor {
@@ -73,9 +81,45 @@ static int load_offsets(const cJSON *description, struct stored_tensor *tensor,
     return 0;
 }
 
-static bool is_float32(const struct stored_tensor *tensor)
+/* A sign, 5 bits of exponent and 10 of fraction. Every product below is exact. */
+static float widen_f16(uint16_t half)
 {
-    return strcmp(tensor->type, "F32") == 0;
+    int exponent = half >> 10 & 0x1f;
+    int fraction = half & 0x3ff;
+    float size;
+
+    if (exponent == 0x1f)
+        size = fraction == 0 ? INFINITY : NAN;
+    else if (exponent == 0)
+        size = (float)fraction * 0x1p-24F;
+    else
+        size = (float)(0x400 + fraction) * 0x1p-25F * (float)(1 << exponent);
+    return half & 0x8000 ? -size : size;
+}
+
+static float widen_bf16(uint16_t half)
+{
+    uint32_t bits = (uint32_t)half << 16;
+    float value;
+
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* NULL for any other type. */
+static const struct float_type *find_float_type(const char *name)
+{
+    static const struct float_type types[] = {
+        {"F32", 4, NULL},
+        {"F16", 2, widen_f16},
+        {"BF16", 2, widen_bf16},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (strcmp(types[i].name, name) == 0)
+            return &types[i];
+    }
+    return NULL;
 }
 
 static int load_tensor(const cJSON *description, struct stored_tensor *tensor, struct pt_error *err)
@@ -87,9 +131,14 @@ static int load_tensor(const cJSON *description, struct stored_tensor *tensor, s
         load_offsets(description, tensor, err) < 0)
         return -1;
 
-    int64_t needed = shape_elements(&tensor->entry.shape) * (int64_t)sizeof(float);
+    const struct float_type *type = find_float_type(tensor->type);
 
-    if (is_float32(tensor) && tensor->end - tensor->begin != needed)
+    if (type == NULL)
+        return 0;
+
+    int64_t needed = shape_elements(&tensor->entry.shape) * type->bytes;
+
+    if (tensor->end - tensor->begin != needed)
         return pt_reject(err, "has %" PRId64 " bytes, but its shape needs %" PRId64,
                          tensor->end - tensor->begin, needed);
     return 0;
@@ -245,6 +294,24 @@ static const struct stored_tensor *find_tensor(const struct safetensors *file, c
     return NULL;
 }
 
+const struct safetensors_entry *safetensors_find(const struct safetensors *file, const char *name)
+{
+    const struct stored_tensor *tensor = find_tensor(file, name);
+
+    return tensor != NULL ? &tensor->entry : NULL;
+}
+
+/* The halves lie packed at the start of values. Going backwards overwrites none that is unread. */
+static void widen_in_place(const struct float_type *type, float *values, int64_t count)
+{
+    for (int64_t i = count - 1; i >= 0; i--) {
+        uint16_t half;
+
+        memcpy(&half, (const char *)values + i * type->bytes, sizeof half);
+        values[i] = type->widen(half);
+    }
+}
+
 int safetensors_read(const struct safetensors *file, const char *name, const struct shape *shape,
                      struct span elements, float *values, struct pt_error *err)
 {
@@ -252,15 +319,22 @@ int safetensors_read(const struct safetensors *file, const char *name, const str
 
     if (tensor == NULL)
         return pt_reject(err, "%s: has no tensor '%s'", file->path, name);
-    if (!is_float32(tensor))
-        return pt_reject(err, "%s: tensor '%s': has the type %s; convert it to F32", file->path,
-                         name, tensor->type);
+
+    const struct float_type *type = find_float_type(tensor->type);
+
+    if (type == NULL)
+        return pt_reject(err, "%s: tensor '%s': has the type %s; convert it to F32, F16 or BF16",
+                         file->path, name, tensor->type);
     if (shape_check_equal(&tensor->entry.shape, shape, err) < 0 ||
         shape_check_span(shape, elements, err) < 0)
         return pt_wrap(err, "%s: tensor '%s'", file->path, name);
 
-    int64_t offset = file->data_offset + tensor->begin + elements.first * (int64_t)sizeof *values;
+    int64_t offset = file->data_offset + tensor->begin + elements.first * type->bytes;
 
-    return file_read_at(file->descriptor, file->path, values,
-                        (size_t)elements.count * sizeof *values, offset, err);
+    if (file_read_at(file->descriptor, file->path, values, (size_t)(elements.count * type->bytes),
+                     offset, err) < 0)
+        return -1;
+    if (type->widen != NULL)
+        widen_in_place(type, values, elements.count);
+    return 0;
 }

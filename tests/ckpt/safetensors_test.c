@@ -74,7 +74,7 @@ static struct safetensors *open_mixed_file(void)
     struct pt_error err;
 
     write_by_hand("{\"w\": {\"data_offsets\": [4, 28], \"shape\": [2, 3], \"dtype\": \"F32\"},"
-                  " \"half\": {\"dtype\": \"BF16\", \"shape\": [2], \"data_offsets\": [0, 4]}}",
+                  " \"short\": {\"dtype\": \"I16\", \"shape\": [2], \"data_offsets\": [0, 4]}}",
                   28);
     struct safetensors *file = safetensors_open("file", &err);
 
@@ -89,7 +89,7 @@ START_TEST(reads_a_part_among_other_types)
     struct pt_error err;
 
     ck_assert_uint_eq(safetensors_count(file), 2);
-    ck_assert_str_eq(safetensors_at(file, 0)->name, "half");
+    ck_assert_str_eq(safetensors_at(file, 0)->name, "short");
 
     assert_ok(safetensors_read(file, "w", &entries[0].shape, (struct span){2, 3}, part, &err));
     for (int i = 0; i < 3; i++)
@@ -104,7 +104,7 @@ static const struct {
     const char *message;
 } bad_reads[] = {
     {"v", {1, {2}}, {0, 1}, "file: has no tensor 'v'"},
-    {"half", {1, {2}}, {0, 1}, "file: tensor 'half': has the type BF16"},
+    {"short", {1, {2}}, {0, 1}, "file: tensor 'short': has the type I16"},
     {"w", {2, {3, 2}}, {0, 1}, "file: tensor 'w': has the shape [2, 3], not [3, 2]"},
     {"w", {2, {2, 3}}, {6, 1}, "file: tensor 'w': has 6 elements"},
 };
