@@ -9,14 +9,23 @@
 #define GAP " [...] "
 
 static const char *const kind_names[] = {
-    [REPORT_STARTED] = "started",   [REPORT_BEAT] = "beat",
-    [REPORT_RESUMED] = "resumed",   [REPORT_SAVED] = "saved",
-    [REPORT_WARNING] = "warning",   [REPORT_DONE] = "done",
-    [REPORT_LEFT] = "left",         [REPORT_FAILED] = "failed",
-    [REPORT_REJECTED] = "rejected", [REPORT_GAVE_UP] = "gave_up",
-    [REPORT_EXITED] = "exited",     [REPORT_QUEUED] = "queued",
-    [REPORT_GRANTED] = "granted",   [REPORT_OFFERED] = "offered",
-    [REPORT_RELEASED] = "released", NULL,
+    [REPORT_STARTED] = "started",
+    [REPORT_BEAT] = "beat",
+    [REPORT_RESUMED] = "resumed",
+    [REPORT_SAVED] = "saved",
+    [REPORT_NOTICE] = "notice",
+    [REPORT_WARNING] = "warning",
+    [REPORT_DONE] = "done",
+    [REPORT_LEFT] = "left",
+    [REPORT_FAILED] = "failed",
+    [REPORT_REJECTED] = "rejected",
+    [REPORT_GAVE_UP] = "gave_up",
+    [REPORT_EXITED] = "exited",
+    [REPORT_QUEUED] = "queued",
+    [REPORT_GRANTED] = "granted",
+    [REPORT_OFFERED] = "offered",
+    [REPORT_RELEASED] = "released",
+    NULL,
 };
 
 static const char *const cause_names[] = {

@@ -21,6 +21,7 @@ enum report_kind {
     REPORT_BEAT,    /* progress */
     REPORT_RESUMED, /* step, discarded */
     REPORT_SAVED,   /* step */
+    REPORT_NOTICE,  /* text */
     REPORT_WARNING, /* text */
 
     /* The final reports. A rank sends exactly one. */

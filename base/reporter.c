@@ -299,16 +299,33 @@ void reporter_saved(struct reporter *reporter, int64_t step)
         send_now(reporter, &saved);
 }
 
-void reporter_warn(struct reporter *reporter, const char *format, ...)
+PT_PRINTF(3, 0)
+static void send_text(struct reporter *reporter, enum report_kind kind, const char *format,
+                      va_list arguments)
 {
-    struct report warning = {.kind = REPORT_WARNING};
-    va_list arguments;
+    struct report report = {.kind = kind};
 
     if (reporter == NULL)
         return;
 
+    vsnprintf(report.text, sizeof report.text, format, arguments);
+    send_now(reporter, &report);
+}
+
+void reporter_tell(struct reporter *reporter, const char *format, ...)
+{
+    va_list arguments;
+
     va_start(arguments, format);
-    vsnprintf(warning.text, sizeof warning.text, format, arguments);
+    send_text(reporter, REPORT_NOTICE, format, arguments);
     va_end(arguments);
-    send_now(reporter, &warning);
+}
+
+void reporter_warn(struct reporter *reporter, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    send_text(reporter, REPORT_WARNING, format, arguments);
+    va_end(arguments);
 }

@@ -27,7 +27,8 @@ void reporter_collective_entered(struct reporter *reporter);
 void reporter_resumed(struct reporter *reporter, int64_t step, int64_t discarded_steps);
 /* This rank's share of the checkpoint is on disk. Sent at once. */
 void reporter_saved(struct reporter *reporter, int64_t step);
-/* A sentence for the user. Sent at once. */
+/* A sentence for the user, on how the work goes or on what may be wrong. Sent at once. */
+void reporter_tell(struct reporter *reporter, const char *format, ...) PT_PRINTF(2, 3);
 void reporter_warn(struct reporter *reporter, const char *format, ...) PT_PRINTF(2, 3);
 
 /* Whether SIGUSR1, SIGTERM or SIGINT has asked this rank to save its work and leave. */

@@ -183,6 +183,7 @@ static bool hear_rank(struct attempt *attempt, const struct report *report, doub
         break;
     case REPORT_RESUMED:
         break;
+    case REPORT_NOTICE:
     case REPORT_WARNING:
         advanced = false;
         break;

@@ -38,8 +38,8 @@ struct display {
     struct told *told;
     int told_gpus;
     char told_excluded[1024];
-    struct buffer warnings; /* the uint64_t hash of each that was shown */
-    struct buffer notices;  /* lines that are yet to be written, and will stay */
+    struct buffer remarks; /* the uint64_t hash of each notice and warning that was shown */
+    struct buffer notices; /* lines that are yet to be written, and will stay */
 
     struct buffer drawn; /* the live lines on the screen */
     int drawn_rows;
@@ -89,7 +89,7 @@ void display_destroy(struct display *display)
     if (display == NULL)
         return;
 
-    buffer_free(&display->warnings);
+    buffer_free(&display->remarks);
     buffer_free(&display->notices);
     buffer_free(&display->drawn);
     free(display->told);
@@ -215,17 +215,19 @@ static void tell_release(struct display *display, const struct stage_state *stag
 }
 
 /* Every rank and every attempt tends to say the same. */
-static void tell_warning(struct display *display, const char *stage, const char *text)
+static void tell_remark(struct display *display, const char *stage, const struct report *report)
 {
+    const char *text = report->text;
     uint64_t hash = hash_bytes(text, strlen(text)) ^ hash_bytes(stage, strlen(stage));
-    const uint64_t *shown = (const uint64_t *)display->warnings.data;
+    const uint64_t *shown = (const uint64_t *)display->remarks.data;
 
-    for (size_t i = 0; i < display->warnings.size / sizeof hash; i++)
+    for (size_t i = 0; i < display->remarks.size / sizeof hash; i++)
         if (shown[i] == hash)
             return;
-    buffer_append(&display->warnings, &hash, sizeof hash);
+    buffer_append(&display->remarks, &hash, sizeof hash);
 
-    buffer_print(&display->notices, "%s: warning: ", stage);
+    buffer_print(&display->notices, "%s: %s", stage,
+                 report->kind == REPORT_WARNING ? "warning: " : "");
     text_append_printable(&display->notices, text, strlen(text));
     buffer_print(&display->notices, "\n");
 }
@@ -322,8 +324,9 @@ void display_event(struct display *display, const struct run_state *state,
 
     if (event->type == EVENT_INTERRUPTED)
         tell_interruption(display, event);
-    if (event->type == EVENT_REPORT && event->report.kind == REPORT_WARNING)
-        tell_warning(display, event->stage, event->report.text);
+    if (event->type == EVENT_REPORT &&
+        (event->report.kind == REPORT_NOTICE || event->report.kind == REPORT_WARNING))
+        tell_remark(display, event->stage, &event->report);
     if (stage != NULL)
         tell_attempt(display, state, stage, event);
     if (event->type == EVENT_RESIZED && state->ranks == event->ranks)
