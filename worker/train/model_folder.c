@@ -178,13 +178,8 @@ static void forget_inputs(const struct option *table, cJSON *options)
     }
 }
 
-static int save_config(const struct replica *replica, const char *folder, struct pt_error *err)
+cJSON *model_config_describe(const struct replica *replica)
 {
-    char path[PATH_MAX];
-
-    if (path_format(path, err, "%s/config.json", folder) < 0)
-        return -1;
-
     cJSON *document = json_create_document(FORMAT, VERSION);
 
     if (document != NULL) {
@@ -192,7 +187,17 @@ static int save_config(const struct replica *replica, const char *folder, struct
         cJSON_AddItemToObjectCS(document, "inputs", cJSON_Duplicate(replica->attributes, true));
         forget_inputs(replica->model->type->variant.options, json_member(document, "model"));
     }
+    return document;
+}
 
+static int save_config(const struct replica *replica, const char *folder, struct pt_error *err)
+{
+    char path[PATH_MAX];
+
+    if (path_format(path, err, "%s/" MODEL_CONFIG_FILE, folder) < 0)
+        return -1;
+
+    cJSON *document = model_config_describe(replica);
     int status = json_save(path, document, err);
 
     cJSON_Delete(document);
@@ -211,36 +216,43 @@ int model_folder_save(struct replica *replica, const char *folder, struct pt_err
     return save_config(replica, folder, err);
 }
 
-int model_folder_read_config(struct model_config *config, const char *folder, struct pt_error *err)
+int model_config_adopt(struct model_config *config, cJSON *document, struct pt_error *err)
 {
     const struct option model_option = {.type = OPTION_VARIANT, .variants = model_types};
-    char path[PATH_MAX];
 
-    if (path_format(path, err, "%s/config.json", folder) < 0)
+    config->document = document;
+    if (json_check_document(document, FORMAT, VERSION, err) < 0)
         return -1;
 
-    config->document = json_load_document(path, FORMAT, VERSION, err);
-    if (config->document == NULL)
-        return -1;
+    const cJSON *saved = json_get_object(document, "model", err);
 
-    const cJSON *saved = json_get_object(config->document, "model", err);
-
-    config->attributes = json_get_object(config->document, "inputs", err);
+    config->attributes = json_get_object(document, "inputs", err);
     if (saved == NULL || config->attributes == NULL)
-        return pt_wrap(err, "%s", path);
+        return -1;
 
     /* Resolving checks the file, and gives any option that is newer than it its default. */
     cJSON *options = options_resolve(&model_option, saved, "model", err);
 
     if (options == NULL)
-        return pt_wrap(err, "%s", path);
+        return -1;
 
-    cJSON_AddItemToObjectCS(config->document, "resolved", options);
+    cJSON_AddItemToObjectCS(document, "resolved", options);
     config->model = options_choice(model_types, options);
+    return ((const struct model_type *)config->model.variant)->check(options, err);
+}
 
-    const struct model_type *type = (const struct model_type *)config->model.variant;
+int model_folder_read_config(struct model_config *config, const char *folder, struct pt_error *err)
+{
+    char path[PATH_MAX];
 
-    return type->check(options, err) < 0 ? pt_wrap(err, "%s", path) : 0;
+    if (path_format(path, err, "%s/" MODEL_CONFIG_FILE, folder) < 0)
+        return -1;
+
+    cJSON *document = json_load(path, err);
+
+    if (document == NULL)
+        return -1;
+    return model_config_adopt(config, document, err) < 0 ? pt_wrap(err, "%s", path) : 0;
 }
 
 static int read_file(void *file, const struct stored_tensor *tensor, struct span elements,

@@ -6,10 +6,18 @@
  * and whatever the model adds. */
 #pragma once
 
+#include <limits.h>
+
 #include "worker/train/replica.h"
 
 /* Where a train stage leaves it, within its output. */
 #define MODEL_FOLDER "model"
+/* It is written last, so a folder that has it is complete. */
+#define MODEL_CONFIG_FILE "config.json"
+
+/* From a path that a user gave: a model's folder, a train stage's, or that of a run with one
+ * trained model. */
+int model_folder_find(char folder[PATH_MAX], const char *path, struct pt_error *err);
 
 /* All ranks call it, and rank 0 writes, in bounded memory. */
 int model_folder_save(struct replica *replica, const char *folder, struct pt_error *err);
@@ -20,7 +28,11 @@ struct model_config {
     cJSON *document; /* owns the above; for the caller to delete, also after a failure */
 };
 
-/* config must be zeroed. */
+/* The content of config.json, for the caller to delete. See json_check_memory. */
+cJSON *model_config_describe(const struct replica *replica);
+
+/* For both, config must be zeroed. The first takes over such a document, which may be NULL. */
+int model_config_adopt(struct model_config *config, cJSON *document, struct pt_error *err);
 int model_folder_read_config(struct model_config *config, const char *folder, struct pt_error *err);
 
 /* Each rank reads what it holds. */
