@@ -30,6 +30,6 @@ struct origin {
 
     /* Optional. Comes last, and works some weights out from the others. Ranks do not communicate in
      * it, and each must find the same for the same element, but for rounding. */
-    int (*derive)(struct model *model, const cJSON *options, struct graph *graph,
-                  struct reporter *reporter, struct pt_error *err);
+    int (*derive)(struct model *model, struct graph *graph, struct reporter *reporter,
+                  struct pt_error *err);
 };

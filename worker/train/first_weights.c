@@ -1,15 +1,55 @@
 #include "worker/train/first_weights.h"
 
+#include "worker/train/import.h"
+
 int first_weights_list_sources(struct option_choice model, struct stage_sources *sources,
                                struct pt_error *err)
 {
-    (void)model;
-    (void)sources;
-    (void)err;
+    const struct origin *origin = ((const struct model_type *)model.variant)->origin;
+    struct import imports[ORIGIN_MOST_IMPORTS];
+
+    if (origin == NULL)
+        return 0;
+    if (origin->list_sources(model.options, sources, err) < 0)
+        return -1;
+
+    int count = origin->list_imports(model.options, imports);
+
+    for (int i = 0; i < count; i++)
+        if (import_list_sources(&imports[i], sources, err) < 0)
+            return -1;
     return 0;
+}
+
+static int derive(struct replica *replica, const struct origin *origin, struct pt_error *err)
+{
+    struct device *device = replica->compute.device;
+    struct graph graph;
+
+    graph_init(&graph, device, replica->precision->format);
+
+    int status = origin->derive(replica->model, &graph, replica->job->reporter, err);
+
+    graph_free(&graph);
+    parameters_round(&replica->parameters);
+    return status < 0 ? -1 : device->kernels->finish(device, err);
 }
 
 int first_weights_set(struct replica *replica, uint64_t seed, struct pt_error *err)
 {
-    return parameters_initialize(&replica->parameters, seed, replica->job->reporter, err);
+    const struct origin *origin = replica->model->type->origin;
+    struct reporter *reporter = replica->job->reporter;
+    struct import imports[ORIGIN_MOST_IMPORTS];
+
+    if (parameters_initialize(&replica->parameters, seed, reporter, err) < 0)
+        return -1;
+    if (origin == NULL)
+        return 0;
+
+    int count = origin->list_imports(replica->options, imports);
+
+    for (int i = 0; i < count; i++)
+        if (import_load(&imports[i], &replica->parameters, reporter, err) < 0)
+            return -1;
+    return origin->derive != NULL ? derive(replica, origin, err) : 0;
 }

@@ -6,9 +6,9 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "pipeline/stages/outputs.h"
-
-#define ENCODER_FOLDER "encoder"
+#include "worker/models/bert_origin.h"
 
 /* Ranks own whole blocks of labels. Small, so that a few hundred labels still divide evenly. */
 #define BLOCK_LABELS 16
@@ -17,28 +17,29 @@ struct xc_config {
     struct bert_config encoder;
     int64_t bottleneck;
     double dropout;
+    double label_start;
     const char *classifier_precision;
 };
 
 #define FIELD(f) OPTION_FIELD(struct xc_config, f)
 static const struct option xc_options[] = {
     {FIELD(encoder), .type = OPTION_OBJECT, .fields = bert_options,
-     .help = "The BERT encoder, which starts from random weights."},
+     .help = "The text encoder: a pretrained one, or a BERT from random weights."},
     {FIELD(bottleneck), .type = OPTION_INTEGER, .preset = "0", .min = 0, .max = 65536,
      .help = "Size of a linear projection between encoder and classifier; 0 for none."},
     {FIELD(dropout), .type = OPTION_REAL, .preset = "0.5", .min = 0, .max = 1, .below_max = true,
      .help = "Dropout on the classifier's input."},
+    {FIELD(label_start), .type = OPTION_REAL, .preset = "0", .min = 0, .max = 1000,
+     .help = "Starts each label's weights from the encoder's vector for its text, and is the "
+             "logit that a cosine of 1 adds; 0 draws them. Needs label_text on tokenize."},
     {FIELD(classifier_precision), .type = OPTION_STRING, .preset = "\"fp32\"",
      .help = "What the classifier's weights are kept in: \"fp32\", or \"bf16\" with stochastic "
              "rounding, which halves their memory and needs optimizer.classifier.momentum 0."},
     {0},
 };
 
-enum {
-    TOKENS,
-    LABELS
-};
-static const char *const inputs[] = {[TOKENS] = "tokens", [LABELS] = "labels", NULL};
+static const char *const inputs[] = {
+    [XC_TOKENS_INPUT] = "tokens", [XC_LABELS_INPUT] = "labels", NULL};
 
 enum {
     ENCODER,
@@ -65,7 +66,9 @@ static int xc_check(const cJSON *options, struct pt_error *err)
         return pt_reject(err,
                          "model.classifier_precision: cannot be '%s'; use \"fp32\" or \"bf16\"",
                          config.classifier_precision);
-    return bert_check(&config.encoder, err) < 0 ? pt_wrap(err, "model.encoder") : 0;
+    return bert_origin_check(json_member(options, "encoder"), err) < 0
+               ? pt_wrap(err, "model.encoder")
+               : 0;
 }
 
 static enum format xc_group_format(const cJSON *options, const struct parameter_group *group)
@@ -86,13 +89,17 @@ static int read_label_count(const cJSON *attributes, int64_t *count, struct pt_e
     return 0;
 }
 
-static void declare(struct xc *xc, const struct xc_config *config, const struct text_format *format,
-                    struct parameters *parameters)
+static double read_label_fingerprint(const cJSON *attributes)
 {
-    int64_t width = config->encoder.width;
+    const cJSON *fingerprint = json_member(attributes, LABELS_FINGERPRINT);
 
-    bert_declare(&xc->encoder, scope_of_file(parameters, &groups[ENCODER], ENCODER_FOLDER "/model"),
-                 &config->encoder, format);
+    return cJSON_IsNumber(fingerprint) ? fingerprint->valuedouble : 0;
+}
+
+static void declare_head(struct xc *xc, const struct xc_config *config,
+                         struct parameters *parameters)
+{
+    int64_t width = xc->encoder.shape.width;
 
     if (config->bottleneck > 0) {
         struct scope scope = scope_of_file(parameters, &groups[ENCODER], "classifier");
@@ -116,29 +123,41 @@ static void declare(struct xc *xc, const struct xc_config *config, const struct 
     xc->classifier = (struct classifier_layer){&weight->tensor, weight->rows.first, &weight->sgd};
 }
 
+static int declare_encoder(struct xc *xc, const cJSON *attributes, struct parameters *parameters,
+                           struct pt_error *err)
+{
+    struct scope scope = scope_of_file(parameters, &groups[ENCODER], XC_ENCODER_FILE);
+    struct text_format format;
+    struct bert_shape shape;
+
+    if (text_format_read(&format, json_member(attributes, inputs[XC_TOKENS_INPUT]), err) < 0)
+        return pt_wrap(err, "inputs.tokens");
+    if (bert_shape_read(&shape, json_member(attributes, XC_ENCODER_ATTRIBUTE), err) < 0)
+        return pt_wrap(err, "inputs." XC_ENCODER_ATTRIBUTE);
+    return bert_declare(&xc->encoder, scope, &shape, &format, err);
+}
+
 static struct model *xc_create(const cJSON *options, const cJSON *attributes,
                                struct parameters *parameters, struct pt_error *err)
 {
+    struct xc *xc = memory_allocate(1, sizeof *xc, err);
     struct xc_config config;
-    struct text_format format;
-    int64_t label_count = 0;
 
-    options_fill(xc_options, options, &config);
-    if (text_format_read(&format, json_member(attributes, inputs[TOKENS]), err) < 0) {
-        pt_wrap(err, "inputs.tokens");
+    if (xc == NULL ||
+        read_label_count(json_member(attributes, inputs[XC_LABELS_INPUT]), &xc->label_count, err) <
+            0 ||
+        declare_encoder(xc, attributes, parameters, err) < 0) {
+        free(xc);
         return NULL;
     }
-    if (read_label_count(json_member(attributes, inputs[LABELS]), &label_count, err) < 0)
-        return NULL;
 
-    struct xc *xc = memory_allocate(1, sizeof *xc, err);
-    if (xc == NULL)
-        return NULL;
-
+    options_fill(xc_options, options, &config);
     xc->model.type = &xc_model;
+    xc->label_fingerprint =
+        read_label_fingerprint(json_member(attributes, inputs[XC_LABELS_INPUT]));
     xc->dropout = config.dropout;
-    xc->label_count = label_count;
-    declare(xc, &config, &format, parameters);
+    xc->label_start = config.label_start;
+    declare_head(xc, &config, parameters);
     return &xc->model;
 }
 
@@ -147,24 +166,36 @@ static void xc_destroy(struct model *model)
     free(model);
 }
 
-static int xc_attach(struct model *model, const struct dataset *dataset, struct pt_error *err)
+static int check_numbering(const struct xc *xc, const cJSON *attributes, struct pt_error *err)
 {
-    struct xc *xc = (struct xc *)model;
-    const struct dataset_input *labels = &dataset->inputs[LABELS];
+    double fingerprint = read_label_fingerprint(attributes);
     int64_t label_count = 0;
 
-    if (read_label_count(shard_set_attributes(labels->set), &label_count, err) < 0)
+    if (read_label_count(attributes, &label_count, err) < 0)
         return -1;
+    if (fingerprint != 0 && xc->label_fingerprint != 0 && fingerprint != xc->label_fingerprint)
+        return pt_reject(err,
+                         "inputs.labels: numbers its labels otherwise than the model does; give "
+                         "shard_labels the model's " LABELS_NAMES_FILE);
     if (label_count != xc->label_count)
         return pt_reject(err,
                          "inputs.labels: has %" PRId64 " labels, and the model %" PRId64
                          "; use files that number the labels as its training data does",
                          label_count, xc->label_count);
+    return 0;
+}
 
-    if (id_field_open(&xc->labels, labels, LABELS_FIELD, label_count, err) < 0 ||
-        id_field_open(&xc->filter, labels, LABELS_FILTER_FIELD, label_count, err) < 0)
+static int xc_attach(struct model *model, const struct dataset *dataset, struct pt_error *err)
+{
+    struct xc *xc = (struct xc *)model;
+    const struct dataset_input *labels = &dataset->inputs[XC_LABELS_INPUT];
+
+    if (check_numbering(xc, shard_set_attributes(labels->set), err) < 0)
         return -1;
-    return text_input_open(&xc->text, &dataset->inputs[TOKENS], &xc->encoder.format, err);
+    if (id_field_open(&xc->labels, labels, LABELS_FIELD, xc->label_count, err) < 0 ||
+        id_field_open(&xc->filter, labels, LABELS_FILTER_FIELD, xc->label_count, err) < 0)
+        return -1;
+    return text_input_open(&xc->text, &dataset->inputs[XC_TOKENS_INPUT], &xc->encoder.format, err);
 }
 
 static int xc_read_micro_batch(const struct model *model, struct feed *feed, struct pt_error *err)
@@ -205,16 +236,20 @@ static int xc_read_step(const struct model *model, struct feed *feed, struct pt_
     return read_lists(&xc->filter, feed, XC_FILTER_OFFSETS, err);
 }
 
+struct tensor *xc_features(const struct xc *xc, struct graph *graph, const struct feed *text)
+{
+    struct tensor *x = mean_pool(graph, bert_encode(graph, &xc->encoder, text, text->arrays));
+
+    return xc->bottleneck.weight != NULL ? linear(graph, x, &xc->bottleneck) : x;
+}
+
 static struct model_output xc_forward(const struct model *model, struct graph *graph,
                                       const struct feed *micro_batch, const struct feed *step)
 {
     const struct xc *xc = (const struct xc *)model;
-    struct tensor *x = bert_encode(graph, &xc->encoder, micro_batch, micro_batch->arrays);
+    struct tensor *x = xc_features(xc, graph, micro_batch);
 
     (void)step;
-    x = mean_pool(graph, x);
-    if (xc->bottleneck.weight != NULL)
-        x = linear(graph, x, &xc->bottleneck);
     return (struct model_output){.features = dropout(graph, x, xc->dropout)};
 }
 
@@ -243,13 +278,25 @@ static struct tensor *xc_head(const struct model *model, struct graph *graph,
     return classifier_train(graph, features, &xc->classifier, positives, xc_loss_factor(xc, step));
 }
 
+static int export_label_names(const struct xc *xc, const char *folder, struct pt_error *err)
+{
+    char from[PATH_MAX];
+    char to[PATH_MAX];
+
+    if (path_format(from, err, "%s/" LABELS_NAMES_FILE, xc->labels.input->folder) < 0 ||
+        path_format(to, err, "%s/" LABELS_NAMES_FILE, folder) < 0)
+        return -1;
+    return path_exists(from) ? output_copy(from, to, err) : 0;
+}
+
 static int xc_export_files(const struct model *model, const char *folder, struct pt_error *err)
 {
     const struct xc *xc = (const struct xc *)model;
     char encoder[PATH_MAX];
 
-    if (path_format(encoder, err, "%s/" ENCODER_FOLDER, folder) < 0 ||
-        bert_export_config(&xc->encoder, encoder, err) < 0)
+    if (path_format(encoder, err, "%s/" XC_ENCODER_FOLDER, folder) < 0 ||
+        bert_shape_save(&xc->encoder.shape, encoder, err) < 0 ||
+        export_label_names(xc, folder, err) < 0)
         return -1;
     return text_input_export_tokenizer(&xc->text, encoder, err);
 }
@@ -275,5 +322,6 @@ const struct model_type xc_model = {
     .forward = xc_forward,
     .head = xc_head,
     .evaluator = &xc_evaluator,
+    .origin = &xc_origin,
     .export_files = xc_export_files,
 };

@@ -8,6 +8,16 @@
 #include "worker/models/bert.h"
 #include "worker/models/evaluator.h"
 
+#define XC_ENCODER_FOLDER "encoder"
+#define XC_ENCODER_FILE XC_ENCODER_FOLDER "/model"
+/* Beside the inputs' attributes: the encoder's shape. */
+#define XC_ENCODER_ATTRIBUTE "encoder"
+
+enum xc_input {
+    XC_TOKENS_INPUT,
+    XC_LABELS_INPUT,
+};
+
 extern const struct model_type xc_model;
 
 struct xc {
@@ -15,8 +25,10 @@ struct xc {
     struct bert encoder;
     struct linear_layer bottleneck; /* with no weight when there is none */
     double dropout;
+    double label_start;
     struct classifier_layer classifier;
     int64_t label_count;
+    double label_fingerprint; /* 0 where the files themselves number the labels */
 
     struct text_input text;
     struct id_field labels;
@@ -31,6 +43,9 @@ enum xc_step_array {
     XC_FILTER,
 };
 
+/* What the classifier reads, before dropout: [samples, width]. text is a micro-batch's feed. */
+struct tensor *xc_features(const struct xc *xc, struct graph *graph, const struct feed *text);
+
 /* The step's lists whose offsets are in the given array, on the device. */
 struct label_lists xc_upload_lists(struct graph *graph, const struct feed *step,
                                    enum xc_step_array offsets);
@@ -39,3 +54,4 @@ struct label_lists xc_upload_lists(struct graph *graph, const struct feed *step,
 double xc_loss_factor(const struct xc *xc, const struct feed *step);
 
 extern const struct evaluator xc_evaluator;
+extern const struct origin xc_origin;

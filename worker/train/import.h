@@ -1,0 +1,13 @@
+/* worker/train/import.h - put weights that another program saved into a model's parameters. */
+#pragma once
+
+#include "worker/models/origin.h"
+
+/* Passes over a stage's output, which is keyed already. */
+int import_list_sources(const struct import *import, struct stage_sources *sources,
+                        struct pt_error *err);
+
+/* Every parameter of the import's file has to be there. Other tensors, such as a language model's
+ * head, are left unread. */
+int import_load(const struct import *import, const struct parameters *parameters,
+                struct reporter *reporter, struct pt_error *err);
