@@ -1,11 +1,13 @@
 #include "worker/models/text_input.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "pipeline/stages/outputs.h"
+#include "pipeline/stages/tokenizer/tokenizer.h"
 
 int text_format_read(struct text_format *format, const cJSON *attributes, struct pt_error *err)
 {
@@ -16,7 +18,7 @@ int text_format_read(struct text_format *format, const cJSON *attributes, struct
         int64_t *value;
     } fields[] = {
         {TOKENS_VOCABULARY_SIZE, 1, INT32_MAX, &format->vocabulary_size},
-        {TOKENS_MAX_LENGTH, 1, INT32_MAX, &format->max_length},
+        {TOKENS_MAX_LENGTH, 2, INT32_MAX, &format->max_length},
         {TOKENS_PAD_ID, 0, INT32_MAX, &format->pad_id},
         {TOKENS_FINGERPRINT, 0, INT64_MAX, &format->fingerprint},
     };
@@ -107,4 +109,58 @@ int text_input_export_tokenizer(const struct text_input *text, const char *folde
     if (path_format(copy.from, err, "%s/" TOKENS_TOKENIZER_FOLDER, text->tokens.input->folder) < 0)
         return -1;
     return folder_visit(copy.from, copy_file, &copy, err);
+}
+
+int text_reader_open(struct text_reader *reader, const char *tokenizer_folder,
+                     const struct text_format *format, struct pt_error *err)
+{
+    reader->tokenizer = tokenizer_load(tokenizer_folder, err);
+    if (reader->tokenizer == NULL)
+        return -1;
+
+    struct tokenizer_facts facts = tokenizer_facts(reader->tokenizer);
+
+    if (facts.fingerprint != format->fingerprint || facts.size > format->vocabulary_size)
+        return pt_reject(err,
+                         "%s: is not the tokenizer that the model was trained with; copy the "
+                         "model's folder again, whole",
+                         tokenizer_folder);
+
+    reader->max_length = format->max_length;
+    reader->ids = memory_allocate((size_t)reader->max_length, sizeof *reader->ids, err);
+    return reader->ids != NULL ? 0 : -1;
+}
+
+void text_reader_close(struct text_reader *reader)
+{
+    tokenizer_destroy(reader->tokenizer);
+    free(reader->ids);
+}
+
+static void append_integer(struct buffer *array, int32_t value)
+{
+    buffer_append(array, &value, sizeof value);
+}
+
+int text_reader_add(struct text_reader *reader, const char *text, struct buffer arrays[TEXT_ARRAYS],
+                    struct pt_error *err)
+{
+    struct token_row row = {.ids = reader->ids, .max_length = reader->max_length};
+
+    if (tokenizer_encode(reader->tokenizer, text, &row, err) < 0)
+        return -1;
+
+    for (int32_t position = 0; position < row.length; position++) {
+        append_integer(&arrays[TEXT_TOKENS], row.ids[position]);
+        append_integer(&arrays[TEXT_POSITIONS], position);
+    }
+
+    if (arrays[TEXT_OFFSETS].size == 0)
+        append_integer(&arrays[TEXT_OFFSETS], 0);
+    append_integer(&arrays[TEXT_OFFSETS], (int32_t)(arrays[TEXT_TOKENS].size / sizeof(int32_t)));
+
+    for (int i = 0; i < TEXT_ARRAYS; i++)
+        if (buffer_check(&arrays[i], err) < 0)
+            return -1;
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* worker/models/text_input.h - rows of token ids, from a tokenize stage to a packed batch. */
+/* worker/models/text_input.h - a packed batch of token ids, from a tokenize stage or from text. */
 #pragma once
 
 #include "worker/models/dataset.h"
@@ -37,3 +37,20 @@ int text_input_read(const struct text_input *text, const int64_t *samples, int64
 /* Copies the tokenizer's files into folder. */
 int text_input_export_tokenizer(const struct text_input *text, const char *folder,
                                 struct pt_error *err);
+
+/* Makes the same arrays from text, as the tokenize stage and text_input_read would together. */
+struct text_reader {
+    struct tokenizer *tokenizer;
+    int32_t *ids; /* [max_length] */
+    int64_t max_length;
+};
+
+/* Refuses another tokenizer than the format's. reader must be zeroed. */
+int text_reader_open(struct text_reader *reader, const char *tokenizer_folder,
+                     const struct text_format *format, struct pt_error *err);
+/* Also after a failed open. */
+void text_reader_close(struct text_reader *reader);
+
+/* Appends one sample. The arrays start empty. */
+int text_reader_add(struct text_reader *reader, const char *text, struct buffer arrays[TEXT_ARRAYS],
+                    struct pt_error *err);

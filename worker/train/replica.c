@@ -3,7 +3,15 @@
 #include "worker/models/origin.h"
 
 /* The options of a model that is trained already cannot change. */
-#define TRAINED_MEMORY_REMEDY "use more ranks, or a device with more memory"
+static const char *memory_remedy(const struct replica_settings *settings)
+{
+    const struct model_type *type = (const struct model_type *)settings->model.variant;
+
+    if (settings->training)
+        return type->memory_remedy;
+    return settings->inputs != NULL ? "use more ranks, or a device with more memory"
+                                    : "use a device with more memory";
+}
 
 static int build_model(struct replica *replica, const struct replica_settings *settings,
                        struct pt_error *err)
@@ -25,12 +33,13 @@ static int build_model(struct replica *replica, const struct replica_settings *s
     replica->parameters.rank = replica->job->rank;
     replica->parameters.ranks = replica->job->ranks;
     replica->parameters.format = replica->precision->format;
-    replica->parameters.memory_remedy =
-        settings->training ? type->memory_remedy : TRAINED_MEMORY_REMEDY;
+    replica->parameters.memory_remedy = memory_remedy(settings);
     replica->options = settings->model.options;
     replica->model = type->create(replica->options, replica->attributes, &replica->parameters, err);
 
-    if (replica->model == NULL || type->attach(replica->model, &replica->dataset, err) < 0)
+    if (replica->model == NULL)
+        return -1;
+    if (settings->inputs != NULL && type->attach(replica->model, &replica->dataset, err) < 0)
         return -1;
     return parameters_place(&replica->parameters, settings->training, err);
 }
@@ -43,8 +52,10 @@ int replica_open(struct replica *replica, const struct stage_job *job,
     replica->job = job;
     reporter_phase(job->reporter, "starting");
 
-    if (dataset_open(&replica->dataset, type->inputs, settings->inputs, settings->split, err) < 0 ||
-        compute_open(&replica->compute, job, err) < 0)
+    if (settings->inputs != NULL &&
+        dataset_open(&replica->dataset, type->inputs, settings->inputs, settings->split, err) < 0)
+        return -1;
+    if (compute_open(&replica->compute, job, err) < 0)
         return -1;
 
     replica->precision = precision_choose(settings->precision, job, replica->compute.device, err);

@@ -6,7 +6,8 @@
 
 struct replica_settings {
     struct option_choice model;
-    const cJSON *inputs; /* the recipe's, with the names that the model wants */
+    /* The recipe's, with the names that the model wants; NULL for no dataset, given attributes. */
+    const cJSON *inputs;
     const char *split;
     const char *precision;
     /* What the model was built for (dataset_attributes); NULL to build it for these inputs. */

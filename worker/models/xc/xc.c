@@ -323,5 +323,6 @@ const struct model_type xc_model = {
     .head = xc_head,
     .evaluator = &xc_evaluator,
     .origin = &xc_origin,
+    .predictor = &xc_predictor,
     .export_files = xc_export_files,
 };

@@ -55,3 +55,4 @@ double xc_loss_factor(const struct xc *xc, const struct feed *step);
 
 extern const struct evaluator xc_evaluator;
 extern const struct origin xc_origin;
+extern const struct predictor xc_predictor;
