@@ -10,9 +10,9 @@
  * attempt's folder to <output>/checkpoints/step-<step>. Only then does it remove any other, and
  * a crash at any point leaves each checkpoint whole or invisible.
  *
- * Of the earlier steps, the last `keep`, the milestones and the best stay. The same step is
- * replaced, and later ones are removed: a resume has passed them over as damaged. So commit steps
- * in the order of their saves. Repeating a commit that has succeeded does nothing. */
+ * Of the earlier steps, the last `keep`, the best that they name, and the milestones stay. The same
+ * step is replaced, and later ones are removed: a resume has passed them over as damaged. So commit
+ * steps in the order of their saves. Repeating a commit that has succeeded does nothing. */
 int ckpt_commit(const char *output, int attempt, int64_t step, int ranks, struct pt_error *err);
 
 /* Removes what dead attempts left unpublished. Call it while the stage has no ranks. */

@@ -1,11 +1,11 @@
 #include "ckpt/inspect.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "ckpt/layout.h"
+#include "ckpt/reader.h"
 #include "ckpt/retention.h"
 #include "ckpt/safetensors.h"
 
@@ -51,14 +51,12 @@ static void print_heading(struct buffer *out, const struct ckpt_manifest *manife
                  manifest->summary.step, manifest->share_count,
                  manifest->share_count == 1 ? "" : "s");
     text_append_size(out, bytes, 0);
-    if (!isnan(manifest->summary.score))
-        buffer_print(out, ", score %g", manifest->summary.score);
     buffer_print(out, "\n");
 
     if (standing->is_recent)
         buffer_print(out, "  kept as one of the newest\n");
     if (standing->is_best)
-        buffer_print(out, "  kept for the best score\n");
+        buffer_print(out, "  kept as the best before a newer one\n");
     if (manifest->summary.is_milestone)
         buffer_print(out, "  kept as a milestone\n");
 }
@@ -128,7 +126,6 @@ static int inspect_steps(const char *root, int64_t only, struct findings *findin
 static bool inspect_if_checkpoint(const char *folder, struct findings *findings)
 {
     int64_t step = layout_step_of(path_name(folder));
-    struct pt_error ignored;
     char path[PATH_MAX];
 
     if (step > 0) {
@@ -136,7 +133,7 @@ static bool inspect_if_checkpoint(const char *folder, struct findings *findings)
         return inspect_steps(path, step, findings) > 0;
     }
 
-    if (path_format(path, &ignored, LAYOUT_VALUES, folder, 0) < 0 || !path_exists(path))
+    if (!ckpt_is_checkpoint(folder))
         return false;
 
     inspect_checkpoint(folder, &(struct standing){0}, true, findings);

@@ -1,7 +1,6 @@
 #include "ckpt/manifest.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,14 +24,11 @@ static int read_summary(const cJSON *document, int64_t step, struct summary *sum
         return pt_give_up(err, "%s", err->text);
 
     const cJSON *stored = json_member(document, "summary");
-    const cJSON *score = json_member(stored, "score");
-    struct summary found = {
-        .is_milestone = cJSON_IsTrue(json_member(stored, "milestone")),
-        .score = cJSON_IsNumber(score) ? score->valuedouble : NAN,
-    };
+    struct summary found = {.is_milestone = cJSON_IsTrue(json_member(stored, "milestone"))};
 
     if (json_get_integer(document, "step", 1, INT64_MAX, &found.step, err) < 0 ||
-        json_get_integer(stored, "keep", 1, INT64_MAX, &found.keep, err) < 0)
+        json_get_integer(stored, "keep", 1, INT64_MAX, &found.keep, err) < 0 ||
+        json_get_integer(stored, "best_step", 0, INT64_MAX, &found.best_step, err) < 0)
         return -1;
     if (step != 0 && found.step != step)
         return pt_reject(err, "is not of step %" PRId64 "; was its folder renamed?", step);

@@ -1,7 +1,7 @@
 /* ckpt/manifest.h - which elements a checkpoint's files hold, and their checksums. Only for ckpt/.
  *
  *   {"format": "ptflow-checkpoint", "version": 1, "step": 100,
- *    "summary": {"keep": 2, "milestone": false, "score": 0.25, "state": ...},
+ *    "summary": {"keep": 2, "milestone": false, "best_step": 80, "state": ...},
  *    "shares": [{"header_bytes": 96, "header_checksum": "...", "slices": [
  *        {"tensor": "w", "shape": [4, 3], "first": 0, "count": 6, "checksums": "..."}]}],
  *    "checksum": "..."}
@@ -30,7 +30,7 @@ struct summary {
     int64_t step;
     int64_t keep;
     bool is_milestone;
-    double score; /* NaN for none */
+    int64_t best_step; /* 0 for none */
 };
 
 struct share {

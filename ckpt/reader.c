@@ -43,13 +43,9 @@ int64_t ckpt_newest_step(const char *output, int64_t at_most, struct pt_error *e
     return layout_newest_step(root, at_most, err);
 }
 
-struct ckpt_reader *ckpt_reader_open(const char *output, int64_t step, struct pt_error *err)
+/* A step of 0 accepts any. */
+static struct ckpt_reader *open_reader(const char *folder, int64_t step, struct pt_error *err)
 {
-    char folder[PATH_MAX];
-
-    if (path_format(folder, err, LAYOUT_COMMITTED, output, step) < 0)
-        return NULL;
-
     struct ckpt_reader *reader = memory_allocate(1, sizeof *reader, err);
 
     if (reader == NULL)
@@ -61,6 +57,28 @@ struct ckpt_reader *ckpt_reader_open(const char *output, int64_t step, struct pt
         return NULL;
     }
     return reader;
+}
+
+struct ckpt_reader *ckpt_reader_open(const char *output, int64_t step, struct pt_error *err)
+{
+    char folder[PATH_MAX];
+
+    if (path_format(folder, err, LAYOUT_COMMITTED, output, step) < 0)
+        return NULL;
+    return open_reader(folder, step, err);
+}
+
+bool ckpt_is_checkpoint(const char *folder)
+{
+    char path[PATH_MAX];
+    struct pt_error unused;
+
+    return path_format(path, &unused, LAYOUT_VALUES, folder, 0) == 0 && path_exists(path);
+}
+
+struct ckpt_reader *ckpt_reader_open_folder(const char *folder, struct pt_error *err)
+{
+    return open_reader(folder, 0, err);
 }
 
 void ckpt_reader_close(struct ckpt_reader *reader)

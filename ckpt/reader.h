@@ -15,6 +15,9 @@ int64_t ckpt_newest_step(const char *output, int64_t at_most, struct pt_error *e
 struct ckpt_reader;
 
 struct ckpt_reader *ckpt_reader_open(const char *output, int64_t step, struct pt_error *err);
+/* One checkpoint's own folder, wherever it has been copied. */
+bool ckpt_is_checkpoint(const char *folder);
+struct ckpt_reader *ckpt_reader_open_folder(const char *folder, struct pt_error *err);
 /* Accepts NULL. */
 void ckpt_reader_close(struct ckpt_reader *reader);
 

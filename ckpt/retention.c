@@ -1,7 +1,5 @@
 #include "ckpt/retention.h"
 
-#include <math.h>
-
 #include "base/file.h"
 #include "ckpt/layout.h"
 
@@ -16,15 +14,21 @@ static struct standing look_up(const char *root, int64_t step)
     return standing;
 }
 
+static void mark_best(struct standing *standings, size_t count, int64_t step)
+{
+    for (size_t i = 0; i < count; i++)
+        if (standings[i].is_known && standings[i].step == step)
+            standings[i].is_best = true;
+}
+
+/* Damage may take a resume back to any recent checkpoint, so the best of each one stays. */
 static void judge(struct standing *standings, size_t count)
 {
-    struct standing *best = NULL;
     int64_t keep = 0;
     int64_t known = 0;
 
     for (size_t i = 0; i < count; i++) {
         struct standing *standing = &standings[i];
-        double score = standing->summary.score;
 
         if (!standing->is_known)
             continue;
@@ -32,12 +36,9 @@ static void judge(struct standing *standings, size_t count)
             keep = standing->summary.keep;
 
         standing->is_recent = ++known <= keep;
-        if (!isnan(score) && (best == NULL || score < best->summary.score))
-            best = standing;
+        if (standing->is_recent)
+            mark_best(standings, count, standing->summary.best_step);
     }
-
-    if (best != NULL)
-        best->is_best = true;
 }
 
 int retention_survey(const char *root, int64_t at_most, struct buffer *standings,

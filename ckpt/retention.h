@@ -9,7 +9,7 @@ struct standing {
     bool is_known; /* whether its manifest could be read; if not, all below is zero */
     struct summary summary;
     bool is_recent; /* among the last `keep` that are known, by the newest one's `keep` */
-    bool is_best;
+    bool is_best;   /* according to a recent one */
 };
 
 /* Appends a struct standing for each checkpoint in root up to a step, newest first. */

@@ -1,7 +1,6 @@
 #include "ckpt/writer.h"
 
 #include <assert.h>
-#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -236,8 +235,7 @@ static void add_summary(cJSON *receipt, int64_t keep, const struct ckpt_save *sa
 
     cJSON_AddNumberToObject(summary, "keep", (double)keep);
     cJSON_AddBoolToObject(summary, "milestone", save->milestone);
-    if (isfinite(save->score))
-        cJSON_AddNumberToObject(summary, "score", save->score);
+    cJSON_AddNumberToObject(summary, "best_step", (double)save->best_step);
     cJSON_AddItemToObjectCS(summary, "state", cJSON_Duplicate(save->state, true));
 }
 

@@ -43,13 +43,13 @@ float *ckpt_writer_add(struct ckpt_writer *writer, const char *name, const struc
  * what was added, in the background. The first save then stalls no longer than the others. */
 int ckpt_writer_prepare(struct ckpt_writer *writer, struct pt_error *err);
 
-/* Rank 0's state, milestone and score go into the manifest. */
+/* Rank 0's state, milestone and best_step go into the manifest. */
 struct ckpt_save {
     int64_t step;
     const cJSON *state;
-    bool milestone;  /* is never pruned */
-    double score;    /* the lowest is never pruned; NaN for none */
-    const char *log; /* a flushed file to sync before the save is reported, or NULL */
+    bool milestone;    /* is never pruned */
+    int64_t best_step; /* an earlier checkpoint, which stays while this one is recent; or 0 */
+    const char *log;   /* a flushed file to sync before the save is reported, or NULL */
 
     /* Called first, on the writer's thread, and returns once the rooms are filled. NULL if they are
      * already. Its failure is the save's. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "pipeline/tree.h"
 
 #define STAMP_SIZE (PATH_MAX + 96)
@@ -15,6 +16,8 @@ struct stage_sources {
     cJSON *listed;
     cJSON *digests;
     const char *store;
+    const char *run;
+    const char *stage_name;
 };
 
 struct describing {
@@ -102,13 +105,29 @@ static int digest_folder(char digest[DIGEST_SIZE], const char *path, const char 
     return result;
 }
 
+/* <run>/<stage> is about to lead to the stage's new, empty output. */
+static int refuse_own_output(const struct stage_sources *sources, const char *path,
+                             struct pt_error *err)
+{
+    char parent[PATH_MAX];
+
+    path_parent(parent, path);
+    if (strcmp(path_name(path), sources->stage_name) == 0 && path_is_same(parent, sources->run))
+        return pt_reject(err,
+                         "%s is the output that this submit would replace; give the new run "
+                         "another folder with --run",
+                         path);
+    return strlen(parent) < strlen(path) ? refuse_own_output(sources, parent, err) : 0;
+}
+
 int stage_sources_add_folder(struct stage_sources *sources, const char *name, const char *path,
                              struct pt_error *err)
 {
     char stamp[DIGEST_SIZE];
     char digest[DIGEST_SIZE];
 
-    if (digest_folder(stamp, path, sources->store, list_stamp, err) < 0)
+    if (refuse_own_output(sources, path, err) < 0 ||
+        digest_folder(stamp, path, sources->store, list_stamp, err) < 0)
         return -1;
 
     const char *known = cJSON_GetStringValue(json_member(sources->digests, stamp));
@@ -185,7 +204,12 @@ static int describe(const struct plan *plan, const struct recipe_stage *stage, c
 {
     const struct stage_type *type = stage->type;
     struct describing describing = {.plan = plan, .stage_name = stage->name};
-    struct stage_sources sources = {.digests = plan->digests, .store = plan->store};
+    struct stage_sources sources = {
+        .digests = plan->digests,
+        .store = plan->store,
+        .run = plan->run,
+        .stage_name = stage->name,
+    };
 
     cJSON_AddStringToObject(description, "type", type->variant.name);
     cJSON_AddNumberToObject(description, "type_version", type->version);

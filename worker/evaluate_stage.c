@@ -4,22 +4,12 @@
 #include "worker/train/evaluation.h"
 #include "worker/train/precision.h"
 
-#define FIELD(f) OPTION_FIELD(struct propensity_config, f)
-static const struct option propensity_options[] = {
-    {FIELD(a), .type = OPTION_REAL, .preset = "0.55", .min = 0, .max = 10,
-     .help = "The exponent A. The field uses 0.6 for Amazon's sets and 0.5 for Wikipedia's."},
-    {FIELD(b), .type = OPTION_REAL, .preset = "1.5", .min = 1e-6, .max = 1e6,
-     .help = "The offset B. The field uses 2.6 for Amazon's sets and 0.4 for Wikipedia's."},
-    {0},
-};
-#undef FIELD
-
 #define FIELD(f) OPTION_FIELD(struct evaluate_config, f)
 static const struct option evaluate_options[] = {
-    {FIELD(model), .type = OPTION_INPUT, .stage_only = true, .required = true,
-     .help = "A train stage."},
+    {FIELD(model), .type = OPTION_INPUT, .required = true,
+     .help = "A train stage, or the folder of a run, a train stage, a model or a checkpoint."},
     {FIELD(inputs), .type = OPTION_MAP, .element = &named_input_option, .inherit_from = "model",
-     .help = "The data, as for train; that stage's own when absent."},
+     .help = "The data, as for train; that stage's own when absent. A folder needs it."},
     {FIELD(split), .type = OPTION_STRING, .preset = "\"tst\"", .help = "Which split to read."},
     {FIELD(batch_size), .type = OPTION_INTEGER, .preset = "512", .min = 1, .max = 1 << 24,
      .omit_from_cache_key = true,
@@ -41,6 +31,14 @@ static int check(const cJSON *options, struct pt_error *err)
     return precision_check(config.precision, err);
 }
 
+static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)
+{
+    struct evaluate_config config;
+
+    options_fill(evaluate_options, options, &config);
+    return evaluation_list_sources(&config, sources, err);
+}
+
 static int run(const struct stage_job *job, struct pt_error *err)
 {
     struct evaluate_config config;
@@ -57,5 +55,6 @@ const struct stage_type evaluate_stage = {
     .version = 1,
     .ranks = STAGE_DEVICE_RANKS,
     .check = check,
+    .list_sources = list_sources,
     .run = run,
 };

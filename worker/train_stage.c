@@ -2,6 +2,7 @@
 #include "worker/names.h"
 #include "worker/stages.h"
 #include "worker/train/first_weights.h"
+#include "worker/train/init_from.h"
 #include "worker/train/optimizer.h"
 #include "worker/train/precision.h"
 #include "worker/train/schedule.h"
@@ -19,6 +20,9 @@ static const struct option train_options[] = {
      .help = "The data, under the names that the model gives its inputs. The split trn is read."},
     {FIELD(model), .type = OPTION_VARIANT, .variants = model_types, .required = true,
      .help = "What to train."},
+    {FIELD(init_from), .type = OPTION_INPUT,
+     .help = "Weights to start from: a train stage, or the folder of a run, a train stage, a model "
+             "or a checkpoint. The optimizer and the schedule start afresh."},
     {FIELD(batch_size), .type = OPTION_INTEGER, .required = true, .min = 1, .max = 1 << 24,
      .help = "Samples in a step, over all ranks together."},
     {FIELD(micro_batch_size), .type = OPTION_INTEGER, .min = 1, .max = 1 << 24,
@@ -45,9 +49,14 @@ static const struct option train_options[] = {
      .help = "An optimizer for each of the model's groups of parameters."},
     {FIELD(schedule), .type = OPTION_VARIANT, .variants = schedule_types,
      .preset = "{\"type\": \"cosine\"}", .help = "How every group's rate moves through the run."},
+    {FIELD(validation), .type = OPTION_OBJECT, .fields = validation_options,
+     .help =
+         "Measures the model on another split as it trains, and after the last step, into "
+         "validation.jsonl. Any of split, every_epochs, every_steps and keep_best turns it on."},
     {FIELD(checkpoint), .type = OPTION_OBJECT, .fields = checkpoint_options,
      .omit_from_cache_key = true,
-     .help = "When to save the state that a restart goes on from. The last step is always saved."},
+     .help = "When to save the state that a restart goes on from. The last step is always saved, "
+             "and so is one that is validated."},
     {FIELD(max_skips), .type = OPTION_INTEGER, .preset = "5", .min = 0, .max = 1e4,
      .omit_from_cache_key = true,
      .help = "How many steps in all may be skipped because their loss or gradient is not finite. "
@@ -68,7 +77,7 @@ static int check(const cJSON *options, struct pt_error *err)
         optimizer_check(config.model, config.optimizer, err) < 0 ||
         precision_check(config.precision, err) < 0 ||
         loss_scale_config_check(&config.loss_scale, err) < 0 ||
-        checkpoint_config_check(&config.checkpoint, err) < 0)
+        validation_config_check(&config.validation, model, err) < 0)
         return -1;
     return model->check(config.model.options, err);
 }
@@ -78,6 +87,8 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
     struct train_config config;
 
     options_fill(train_options, options, &config);
+    if (config.init_from != NULL && init_from_list_sources(config.init_from, sources, err) < 0)
+        return -1;
     return first_weights_list_sources(config.model, sources, err);
 }
 

@@ -50,7 +50,7 @@ void save_added(struct ckpt_writer *writer, int attempt, int64_t step)
 
     cJSON_AddNumberToObject(state, "attempt", attempt);
 
-    struct ckpt_save save = {.step = step, .state = state, .score = NAN};
+    struct ckpt_save save = {.step = step, .state = state};
 
     assert_ok(ckpt_writer_start(writer, &save, &err));
     cJSON_Delete(state);

@@ -1,11 +1,5 @@
 #include "worker/train/cadence.h"
 
-#include <string.h>
-
-#include "base/number.h"
-
-#define SMOOTHING_UPDATES 100
-
 #define FIELD(f) OPTION_FIELD(struct checkpoint_config, f)
 const struct option checkpoint_options[] = {
     {FIELD(every_steps), .type = OPTION_INTEGER, .min = 1, .max = 1e12,
@@ -18,19 +12,8 @@ const struct option checkpoint_options[] = {
      .help = "How many of the newest checkpoints stay."},
     {FIELD(keep_every_epochs), .type = OPTION_INTEGER, .min = 1, .max = 1e6,
      .help = "Saves after every so many epochs, and keeps those checkpoints for good."},
-    {FIELD(keep_best), .type = OPTION_STRING,
-     .help = "Also keeps the checkpoint at which this metric was best. The one metric is \"loss\", "
-             "as a running mean over about 100 steps."},
     {0},
 };
-
-int checkpoint_config_check(const struct checkpoint_config *config, struct pt_error *err)
-{
-    if (config->keep_best != NULL && strcmp(config->keep_best, "loss") != 0)
-        return pt_reject(err, "checkpoint.keep_best: training does not measure '%s'; use \"loss\"",
-                         config->keep_best);
-    return 0;
-}
 
 static bool falls_on(int64_t step, int64_t period)
 {
@@ -59,9 +42,4 @@ bool cadence_is_overdue(const struct cadence *cadence, double now_s)
     double period_s = 60 * cadence->config->every_minutes;
 
     return period_s > 0 && now_s - cadence->saved_s >= period_s;
-}
-
-double cadence_smooth_loss(double mean, double loss, int64_t update)
-{
-    return mean + (loss - mean) / (double)smaller(update, SMOOTHING_UPDATES);
 }

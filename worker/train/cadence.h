@@ -10,12 +10,9 @@ struct checkpoint_config {
     double every_minutes;
     int64_t keep;
     int64_t keep_every_epochs;
-    const char *keep_best;
 };
 
 extern const struct option checkpoint_options[];
-
-int checkpoint_config_check(const struct checkpoint_config *config, struct pt_error *err);
 
 struct cadence {
     const struct checkpoint_config *config;
@@ -29,7 +26,3 @@ bool cadence_is_milestone(const struct cadence *cadence, int64_t step);
 
 /* Ranks' clocks differ, so they have to agree on this before they act on it. */
 bool cadence_is_overdue(const struct cadence *cadence, double now_s);
-
-/* One batch's loss is too noisy to choose the best checkpoint by. Returns the running mean after
- * an update, counted from 1: at first of all losses, and later of about the last hundred. */
-double cadence_smooth_loss(double mean, double loss, int64_t update);

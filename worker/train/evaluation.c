@@ -6,10 +6,8 @@
 
 #include "base/file.h"
 #include "shard/order.h"
-#include "worker/models/evaluator.h"
 #include "worker/names.h"
-#include "worker/train/model_folder.h"
-#include "worker/train/step.h"
+#include "worker/train/saved_model.h"
 
 #define PROGRESS_FORMAT "ptflow-evaluation-progress"
 #define PROGRESS_VERSION 1
@@ -17,73 +15,64 @@
 struct evaluation {
     const struct stage_job *job;
     const struct evaluate_config *config;
-    struct model_config model;
+    struct saved_model saved;
     struct replica replica;
     struct stepper stepper;
-    const struct evaluator *evaluator; /* NULL for a model that is measured by its loss alone */
-    void *measures;                    /* the evaluator's state */
-    struct batches *batches;
+    struct measurement measurement;
     char progress_path[PATH_MAX];
-    int64_t samples; /* done */
-    double loss_sum;
 };
+
+static int open_saved(struct saved_model *saved, const struct evaluate_config *config,
+                      struct pt_error *err)
+{
+    if (saved_model_open(saved, config->model, err) < 0)
+        return pt_wrap(err, "model");
+    return names_check_inputs((const struct model_type *)saved->config.model.variant,
+                              config->inputs, err);
+}
+
+int evaluation_list_sources(const struct evaluate_config *config, struct stage_sources *sources,
+                            struct pt_error *err)
+{
+    if (*config->model == '@')
+        return 0;
+
+    struct saved_model saved = {0};
+    int status = open_saved(&saved, config, err);
+
+    if (status == 0)
+        status = stage_sources_add_folder(sources, "model", saved.folder, err);
+
+    saved_model_close(&saved);
+    return status;
+}
 
 static int load_model(struct evaluation *run, struct pt_error *err)
 {
-    char folder[PATH_MAX];
-
-    if (path_format(folder, err, "%s/" MODEL_FOLDER, run->config->model) < 0)
-        return -1;
-    if (!path_is_folder(folder))
-        return pt_reject(err, "model: %s holds no model; name a train stage", run->config->model);
-    if (model_folder_read_config(&run->model, folder, err) < 0)
+    if (open_saved(&run->saved, run->config, err) < 0)
         return -1;
 
-    const struct model_type *type = (const struct model_type *)run->model.model.variant;
     struct replica_settings settings = {
-        .model = run->model.model,
+        .model = run->saved.config.model,
         .inputs = run->config->inputs,
         .split = run->config->split,
         .precision = run->config->precision,
-        .attributes = run->model.attributes,
+        .attributes = run->saved.config.attributes,
     };
 
-    if (names_check_inputs(type, run->config->inputs, err) < 0 ||
-        replica_open(&run->replica, run->job, &settings, err) < 0 ||
+    if (replica_open(&run->replica, run->job, &settings, err) < 0 ||
         stepper_open(&run->stepper, &run->replica, err) < 0)
         return -1;
 
-    run->evaluator = type->evaluator;
     reporter_phase(run->job->reporter, "loading");
-    return model_folder_load(&run->replica, folder, err);
-}
-
-static int open_evaluator(struct evaluation *run, const cJSON *saved, struct pt_error *err)
-{
-    struct evaluation_settings settings = {
-        .output = run->job->output,
-        .group = run->replica.compute.group,
-        .top = run->config->top,
-        .propensity_a = run->config->propensity.a,
-        .propensity_b = run->config->propensity.b,
-    };
-
-    if (run->evaluator == NULL)
-        return 0;
-
-    run->measures = run->evaluator->create(run->replica.model, &settings, saved, err);
-    return run->measures != NULL ? 0 : -1;
+    return saved_model_load(&run->saved, &run->replica, err);
 }
 
 static int save_progress(struct evaluation *run, struct pt_error *err)
 {
     cJSON *progress = json_create_document(PROGRESS_FORMAT, PROGRESS_VERSION);
-    int status = 0;
+    int status = measurement_save(&run->measurement, progress, err);
 
-    cJSON_AddNumberToObject(progress, "samples", (double)run->samples);
-    cJSON_AddNumberToObject(progress, "loss_sum", run->loss_sum);
-    if (run->evaluator != NULL)
-        status = run->evaluator->save(run->measures, progress, err);
     if (status == 0)
         status = json_save(run->progress_path, progress, err);
 
@@ -91,68 +80,54 @@ static int save_progress(struct evaluation *run, struct pt_error *err)
     return status;
 }
 
-static int read_progress(struct evaluation *run, const cJSON *progress, struct pt_error *err)
+/* Progress is rank 0's. It only saves time, so what cannot be used is done again. */
+static int open_measurement(struct evaluation *run, struct pt_error *err)
 {
-    int64_t most = run->replica.dataset.samples - 1;
-
-    if (json_get_integer(progress, "samples", 0, most, &run->samples, err) < 0 ||
-        json_get_number(progress, "loss_sum", &run->loss_sum, err) < 0)
-        return -1;
-    if (run->samples % run->config->batch_size != 0)
-        return pt_reject(err, "batch_size has changed");
-    return open_evaluator(run, progress, err);
-}
-
-/* On rank 0. Progress only saves time, so what cannot be used is done again. */
-static int restore_progress(struct evaluation *run, struct pt_error *err)
-{
-    if (!path_exists(run->progress_path))
-        return open_evaluator(run, NULL, err);
+    if (run->job->rank != 0 || !path_exists(run->progress_path))
+        return measurement_open(&run->measurement, NULL, err);
 
     cJSON *progress =
         json_load_document(run->progress_path, PROGRESS_FORMAT, PROGRESS_VERSION, err);
-    int status = progress != NULL ? read_progress(run, progress, err) : -1;
+    int status = progress != NULL ? measurement_open(&run->measurement, progress, err) : -1;
 
     cJSON_Delete(progress);
     if (status == 0)
         return 0;
 
     reporter_warn(run->job->reporter, "starting again from the first sample: %s", err->text);
-    run->samples = 0;
-    run->loss_sum = 0;
-    return path_remove(run->progress_path, err) < 0 ? -1 : open_evaluator(run, NULL, err);
+    if (path_remove(run->progress_path, err) < 0)
+        return -1;
+    return measurement_open(&run->measurement, NULL, err);
 }
 
 static int resume(struct evaluation *run, struct pt_error *err)
 {
     const struct stage_job *job = run->job;
-    int64_t batch_size = run->config->batch_size;
 
-    if (path_format(run->progress_path, err, "%s/.progress.json", job->output) < 0)
-        return -1;
-    if ((job->rank == 0 ? restore_progress(run, err) : open_evaluator(run, NULL, err)) < 0 ||
-        compute_follow_first(&run->replica.compute, &run->samples, err) < 0)
-        return -1;
-
-    struct batch_settings settings = {
-        .batch_size = batch_size,
-        .first_step = run->samples / batch_size + 1,
-        .last_step = divide_up(run->replica.dataset.samples, batch_size),
+    run->measurement = (struct measurement){
+        .stepper = &run->stepper,
+        .batch_size = run->config->batch_size,
+        .propensity = run->config->propensity,
+        .output = job->output,
+        .top = run->config->top,
     };
 
-    printf("%s: from sample %" PRId64 " of %" PRId64 ", on %s, in %s\n", job->name, run->samples,
-           run->replica.dataset.samples, run->replica.compute.device->name,
-           run->replica.precision->name);
-    run->batches = batches_create(&run->replica, &settings, err);
-    return run->batches != NULL ? 0 : -1;
+    if (path_format(run->progress_path, err, "%s/.progress.json", job->output) < 0 ||
+        open_measurement(run, err) < 0 ||
+        compute_follow_first(&run->replica.compute, &run->measurement.samples, err) < 0)
+        return -1;
+
+    printf("%s: from sample %" PRId64 " of %" PRId64 ", on %s, in %s\n", job->name,
+           run->measurement.samples, run->replica.dataset.samples,
+           run->replica.compute.device->name, run->replica.precision->name);
+    return 0;
 }
 
-static bool finishes_a_shard(const struct evaluation *run, const struct batch *batch)
+static bool has_finished_a_shard(const struct evaluation *run, int64_t since)
 {
     struct shard_bounds bounds = shard_set_bounds(run->replica.dataset.inputs[0].set);
 
-    return shard_bounds_find(bounds, batch->whole.samples[0]) !=
-           shard_bounds_find(bounds, run->samples);
+    return shard_bounds_find(bounds, since) != shard_bounds_find(bounds, run->measurement.samples);
 }
 
 static int reject_loss(const struct evaluation *run, struct pt_error *err)
@@ -168,36 +143,32 @@ static int reject_loss(const struct evaluation *run, struct pt_error *err)
 
 static int run_batches(struct evaluation *run, struct pt_error *err)
 {
+    struct measurement *measurement = &run->measurement;
     int64_t total = run->replica.dataset.samples;
 
     reporter_phase(run->job->reporter, "evaluating");
-    reporter_progress(run->job->reporter, run->samples, total, "samples");
+    reporter_progress(run->job->reporter, measurement->samples, total, "samples");
 
-    while (run->samples < total) {
-        const struct batch *batch = batches_next(run->batches, err);
+    for (;;) {
+        int64_t first = measurement->samples;
         struct tally tally;
 
-        if (batch == NULL || step_evaluate(&run->stepper, batch, run->measures, err) < 0 ||
-            step_finish(&run->stepper, &tally, err) < 0)
+        if (measurement_advance(measurement, &tally, err) < 0)
             return -1;
         if (!isfinite(tally.loss))
             return reject_loss(run, err);
 
-        run->samples += batch->whole.count;
-        run->loss_sum += (double)tally.loss * (double)batch->whole.count;
-        reporter_progress(run->job->reporter, run->samples, total, "samples");
+        reporter_progress(run->job->reporter, measurement->samples, total, "samples");
+        if (measurement_is_complete(measurement))
+            return STAGE_DONE;
 
-        if (run->samples == total)
-            break;
-
-        bool saves = tally.leaving > 0 || finishes_a_shard(run, batch);
+        bool saves = tally.leaving > 0 || has_finished_a_shard(run, first);
 
         if (saves && run->job->rank == 0 && save_progress(run, err) < 0)
             return -1;
         if (tally.leaving > 0)
             return STAGE_LEFT;
     }
-    return STAGE_DONE;
 }
 
 static int save_metrics(struct evaluation *run, struct pt_error *err)
@@ -210,12 +181,8 @@ static int save_metrics(struct evaluation *run, struct pt_error *err)
         return -1;
 
     cJSON *metrics = cJSON_CreateObject();
-    int status = 0;
+    int status = measurement_finish(&run->measurement, metrics, err);
 
-    cJSON_AddNumberToObject(metrics, "samples", (double)run->samples);
-    cJSON_AddNumberToObject(metrics, "loss", run->loss_sum / (double)run->samples);
-    if (run->evaluator != NULL)
-        status = run->evaluator->finish(run->measures, metrics, err);
     if (status == 0)
         status = json_save(path, metrics, err);
 
@@ -243,11 +210,9 @@ int evaluation_run(const struct stage_job *job, const struct evaluate_config *co
     struct evaluation run = {.job = job, .config = config};
     int outcome = evaluate(&run, err);
 
-    batches_destroy(run.batches);
-    if (run.measures != NULL)
-        run.evaluator->destroy(run.measures);
+    measurement_close(&run.measurement);
     stepper_close(&run.stepper);
     replica_close(&run.replica);
-    cJSON_Delete(run.model.document);
+    saved_model_close(&run.saved);
     return outcome;
 }

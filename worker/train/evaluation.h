@@ -1,12 +1,7 @@
-/* worker/train/evaluation.h - take one split through a trained model, in the order of its file. */
+/* worker/train/evaluation.h - an evaluate stage's work: measure a saved model on one split. */
 #pragma once
 
-#include "pipeline/stage.h"
-
-struct propensity_config {
-    double a;
-    double b;
-};
+#include "worker/train/measurement.h"
 
 struct evaluate_config {
     const char *model;
@@ -17,6 +12,10 @@ struct evaluate_config {
     int64_t top;
     struct propensity_config propensity;
 };
+
+/* For the cache key. Also refuses a saved model that the inputs are not for. */
+int evaluation_list_sources(const struct evaluate_config *config, struct stage_sources *sources,
+                            struct pt_error *err);
 
 /* Goes on from the last shard that an earlier attempt finished, to metrics.json or until a rank is
  * asked to leave. Returns an enum stage_outcome, or -1. */

@@ -10,7 +10,7 @@
 #include "base/text.h"
 
 #define LINE_OPENING "{\"step\":"
-#define LONGEST_LINE_BYTES 512
+#define LONGEST_LINE_BYTES 512 /* of metrics.jsonl */
 
 /* Where the lines up to some step end, and how many follow. */
 struct cut {
@@ -30,7 +30,8 @@ static int64_t step_of(const char *line)
 static int find_cut(const char *path, int64_t offset, int64_t last_step, struct cut *cut,
                     struct pt_error *err)
 {
-    char line[LONGEST_LINE_BYTES];
+    char *line = NULL;
+    size_t capacity = 0;
     FILE *file = fopen(path, "re");
 
     *cut = (struct cut){0};
@@ -39,7 +40,7 @@ static int find_cut(const char *path, int64_t offset, int64_t last_step, struct 
 
     bool failed = fseeko(file, offset, SEEK_SET) < 0;
 
-    while (!failed && fgets(line, sizeof line, file) != NULL) {
+    while (!failed && getline(&line, &capacity, file) >= 0) {
         int64_t step = strchr(line, '\n') != NULL ? step_of(line) : 0;
 
         if (step > last_step)
@@ -48,8 +49,9 @@ static int find_cut(const char *path, int64_t offset, int64_t last_step, struct 
             *cut = (struct cut){.bytes = ftello(file), .step = step};
     }
 
-    int status = failed || ferror(file) ? pt_fail_errno(err, "cannot read %s", path) : 0;
+    int status = failed || !feof(file) ? pt_fail_errno(err, "cannot read %s", path) : 0;
 
+    free(line);
     fclose(file);
     return status;
 }
@@ -76,6 +78,40 @@ int64_t journal_rewind(struct journal *journal, const struct stage_job *job, int
 
     journal->file = output_take_over(journal->path, cut.bytes, err);
     return journal->file != NULL ? cut.dropped_lines : -1;
+}
+
+int journal_reopen(struct journal *journal, const char *folder, const char *name, int64_t last_step,
+                   struct pt_error *err)
+{
+    struct cut cut;
+
+    journal_close(journal);
+    if (path_format(journal->path, err, "%s/%s", folder, name) < 0 ||
+        find_cut(journal->path, 0, last_step, &cut, err) < 0)
+        return -1;
+
+    journal->file = output_take_over(journal->path, cut.bytes, err);
+    return journal->file != NULL ? 0 : -1;
+}
+
+/* Frees the text. */
+static int write_line(struct journal *journal, struct buffer *text, struct pt_error *err)
+{
+    int status = buffer_check(text, err);
+
+    if (status == 0)
+        status = output_write(journal->file, text->data, text->size, err);
+    buffer_free(text);
+    return status;
+}
+
+int journal_record(struct journal *journal, const cJSON *line, struct pt_error *err)
+{
+    struct buffer text = {0};
+
+    json_print(&text, line, JSON_ONE_LINE);
+    buffer_print(&text, "\n");
+    return write_line(journal, &text, err) < 0 ? -1 : output_sync(journal->file, err);
 }
 
 /* Nine digits give back the bits of a loss. */
@@ -106,13 +142,7 @@ int journal_append(struct journal *journal, const struct journal_line *line, str
     struct buffer text = {0};
 
     format_line(&text, line);
-
-    int status = buffer_check(&text, err);
-
-    if (status == 0)
-        status = output_write(journal->file, text.data, text.size, err);
-    buffer_free(&text);
-    return status < 0 ? -1 : output_flush(journal->file, err);
+    return write_line(journal, &text, err) < 0 ? -1 : output_flush(journal->file, err);
 }
 
 void journal_close(struct journal *journal)

@@ -1,6 +1,7 @@
-/* worker/train/journal.h - metrics.jsonl: a line for each step, and each step once. Rank 0's.
+/* worker/train/journal.h - files with a line for a step, and each step once. Rank 0's.
  *
- * A checkpoint records the file's length, and going back to the checkpoint cuts the file there. */
+ * Going back to a checkpoint cuts them. metrics.jsonl has every step, so a checkpoint records its
+ * length. */
 #pragma once
 
 #include <limits.h>
@@ -28,11 +29,18 @@ struct journal_line {
     bool overflowed;   /* then there is no gradient */
 };
 
-/* Opens the file, and cuts it after the line of step, which is looked for at expected_bytes first.
- * Returns how many lines that dropped, or -1. A file that has lost lines is worth a warning, not
- * the run. journal starts zeroed, and may be open. */
+/* Opens metrics.jsonl, and cuts it after the line of step, which is looked for at expected_bytes
+ * first. Returns how many lines that dropped, or -1. A file that has lost lines is worth a warning,
+ * not the run. journal starts zeroed, and may be open. */
 int64_t journal_rewind(struct journal *journal, const struct stage_job *job, int64_t step,
                        int64_t expected_bytes, struct pt_error *err);
 /* Readers see the line at once. */
 int journal_append(struct journal *journal, const struct journal_line *line, struct pt_error *err);
+
+/* For a short file of another name: opens it, and cuts off the lines after last_step. */
+int journal_reopen(struct journal *journal, const char *folder, const char *name, int64_t last_step,
+                   struct pt_error *err);
+/* line is an object that starts with "step". It is on the disk on return. */
+int journal_record(struct journal *journal, const cJSON *line, struct pt_error *err);
+
 void journal_close(struct journal *journal);

@@ -1,30 +1,31 @@
 #include "worker/train/snapshot.h"
 
-#include <math.h>
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/machine.h"
-#include "ckpt/reader.h"
+#include "worker/train/model_folder.h"
 
 #define METRICS_BYTES "metrics_bytes"
-#define MEAN_LOSS "mean_loss"
+#define MODEL_CONFIG "config"
 
 #define COMMIT_POLL_US 2000
 
-int snapshot_write(struct saver *saver, const struct snapshot *snapshot, struct ckpt_save save,
-                   struct pt_error *err)
+int snapshot_write(struct saver *saver, const struct replica *replica,
+                   const struct snapshot *snapshot, struct ckpt_save save, struct pt_error *err)
 {
     cJSON *state = cJSON_CreateObject();
 
     cJSON_AddNumberToObject(state, METRICS_BYTES, (double)snapshot->metrics_bytes);
-    cJSON_AddNumberToObject(state, MEAN_LOSS, snapshot->mean_loss);
     loss_scale_store(&snapshot->loss_scale, state);
+    best_store(&snapshot->best, state);
+    if (state != NULL)
+        cJSON_AddItemToObjectCS(state, MODEL_CONFIG, model_config_describe(replica));
 
     save.step = snapshot->step;
+    save.best_step = snapshot->best.step;
     save.state = state;
     save.await_values = saver_await;
     save.context = saver;
@@ -77,9 +78,27 @@ static int load_tensors(struct ckpt_reader *reader, const struct stored_tensors 
     return loading->device->kernels->finish(loading->device, err);
 }
 
+const cJSON *snapshot_model_config(const struct ckpt_reader *reader)
+{
+    return json_member(ckpt_reader_state(reader), MODEL_CONFIG);
+}
+
+int snapshot_load_weights(struct replica *replica, struct ckpt_reader *reader, struct pt_error *err)
+{
+    struct loading loading = {.job = replica->job, .device = replica->compute.device};
+    struct stored_tensors weights = {0};
+    int status = stored_tensors_list(&weights, &replica->parameters, NULL, err);
+
+    if (status == 0)
+        status = load_tensors(reader, &weights, &loading, err);
+
+    free(weights.items);
+    return status;
+}
+
 static int read_state(const cJSON *state, struct snapshot *snapshot, struct pt_error *err)
 {
-    if (json_get_number(state, MEAN_LOSS, &snapshot->mean_loss, err) < 0 ||
+    if (best_restore(&snapshot->best, state, err) < 0 ||
         loss_scale_restore(&snapshot->loss_scale, state, err) < 0)
         return -1;
     return json_get_integer(state, METRICS_BYTES, 0, INT64_MAX, &snapshot->metrics_bytes, err);

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/machine.h"
 #include "pipeline/stages/outputs.h"
 #include "worker/train/first_weights.h"
+#include "worker/train/init_from.h"
 #include "worker/train/journal.h"
-#include "worker/train/model_folder.h"
+#include "worker/train/result.h"
 #include "worker/train/schedule.h"
 #include "worker/train/skips.h"
 #include "worker/train/snapshot.h"
@@ -25,6 +25,7 @@ struct trainer {
     struct loss_scale_config scaling;
     struct stored_tensors state;
     struct skips skips;
+    struct validation validation;
 
     struct cadence cadence;
     struct ckpt_writer *writer;
@@ -77,6 +78,21 @@ static int open_model(struct trainer *trainer, struct pt_error *err)
     return stored_tensors_list(&trainer->state, &replica->parameters, trainer->optimizer, err);
 }
 
+static int open_validation(struct trainer *trainer, struct pt_error *err)
+{
+    const struct train_config *config = trainer->config;
+
+    trainer->validation = (struct validation){
+        .config = &config->validation,
+        .stepper = &trainer->stepper,
+        .batch_size = config->batch_size,
+        .micro_batch_size = config->micro_batch_size,
+        .epoch_steps = trainer->cadence.epoch_steps,
+        .last_step = trainer->schedule.steps,
+    };
+    return validation_open(&trainer->validation, config->inputs, err);
+}
+
 static int open_writer(struct trainer *trainer, struct pt_error *err)
 {
     const struct stage_job *job = trainer->job;
@@ -110,6 +126,7 @@ static void close_trainer(struct trainer *trainer)
     ckpt_writer_destroy(trainer->writer);
     release_step_memory(trainer);
     journal_close(&trainer->journal);
+    validation_close(&trainer->validation);
     buffer_free(&trainer->skips.steps);
     free(trainer->state.items);
     replica_close(&trainer->replica);
@@ -151,6 +168,8 @@ static int restart_journal(struct trainer *trainer, struct pt_error *err)
 static int start_afresh(struct trainer *trainer, struct pt_error *err)
 {
     trainer->now.loss_scale = (struct loss_scale){.value = (float)trainer->scaling.initial};
+    if (trainer->config->init_from != NULL)
+        return init_from_load(&trainer->replica, trainer->config->init_from, err);
     return first_weights_set(&trainer->replica, (uint64_t)trainer->config->seed, err);
 }
 
@@ -166,7 +185,9 @@ static int resume(struct trainer *trainer, int64_t at_most, struct pt_error *err
         return -1;
     if (trainer->now.step == 0 && start_afresh(trainer, err) < 0)
         return -1;
-    if (restart_journal(trainer, err) < 0 || restart_batches(trainer, err) < 0)
+    if (restart_journal(trainer, err) < 0 ||
+        validation_rewind(&trainer->validation, trainer->now.step, err) < 0 ||
+        restart_batches(trainer, err) < 0)
         return -1;
 
     trainer->saved_step = trainer->now.step;
@@ -313,8 +334,6 @@ static int take_step(struct trainer *trainer, struct tally *tally, struct journa
     };
 
     if (outcome == STEP_APPLIED || outcome == STEP_OVERFLOWED) {
-        now->mean_loss =
-            cadence_smooth_loss(now->mean_loss, tally->loss, count_computed(trainer, batch->step));
         loss_scale_advance(&now->loss_scale, &trainer->scaling, line->overflowed);
         reporter_loss(trainer->job->reporter, tally->loss);
     }
@@ -347,59 +366,86 @@ static int log_and_save_step(struct trainer *trainer, struct journal_line *line,
     if (log_step(trainer, line, err) < 0)
         return -1;
 
-    bool has_loss = count_computed(trainer, line->step) > 0;
-    bool scored = trainer->config->checkpoint.keep_best != NULL && has_loss;
     struct ckpt_save save = {
         .milestone = cadence_is_milestone(&trainer->cadence, line->step),
-        .score = scored ? trainer->now.mean_loss : NAN,
         .log = trainer->job->rank == 0 ? trainer->journal.path : NULL,
     };
 
     trainer->saved_step = line->step;
-    return snapshot_write(&trainer->saver, &trainer->now, save, err);
+    return snapshot_write(&trainer->saver, &trainer->replica, &trainer->now, save, err);
+}
+
+/* Goes a step on, or back to a checkpoint. Returns an enum stage_outcome, or -1. */
+static int advance(struct trainer *trainer, struct pt_error *err)
+{
+    struct tally tally;
+    struct journal_line line;
+    int outcome = take_step(trainer, &tally, &line, err);
+
+    if (outcome < 0)
+        return -1;
+    if (outcome == STEP_DIVERGED)
+        return roll_back(trainer, &tally, err) < 0 ? -1 : STAGE_DONE;
+
+    bool last = line.step == trainer->schedule.steps;
+    bool saves = last || tally.leaving > 0 || tally.saving > 0 ||
+                 cadence_is_due(&trainer->cadence, line.step) ||
+                 validation_is_due(&trainer->validation, line.step);
+
+    if ((saves ? log_and_save_step(trainer, &line, err) : log_step(trainer, &line, err)) < 0)
+        return -1;
+    return tally.leaving > 0 && !last ? STAGE_LEFT : STAGE_DONE;
+}
+
+/* Returns an enum stage_outcome, or -1. */
+static int validate_if_due(struct trainer *trainer, struct pt_error *err)
+{
+    struct snapshot *now = &trainer->now;
+
+    if (!validation_is_due(&trainer->validation, now->step))
+        return STAGE_DONE;
+
+    batches_destroy(trainer->batches);
+    trainer->batches = NULL;
+    reporter_phase(trainer->job->reporter, "validating");
+
+    int outcome = validation_run(&trainer->validation, now->step, &now->best, err);
+
+    reporter_phase(trainer->job->reporter, "training");
+    return outcome < 0 || restart_batches(trainer, err) < 0 ? -1 : outcome;
+}
+
+static void tell_early_stop(const struct trainer *trainer)
+{
+    const struct stage_job *job = trainer->job;
+    const struct snapshot *now = &trainer->now;
+
+    reporter_progress(job->reporter, now->step, now->step, "steps");
+    if (job->rank == 0)
+        reporter_tell(job->reporter,
+                      "stopping early at step %" PRId64 " of %" PRId64 ": no better %s in %" PRId64
+                      " validation%s",
+                      now->step, trainer->schedule.steps, trainer->config->validation.keep_best,
+                      now->best.misses, now->best.misses == 1 ? "" : "s");
 }
 
 static int run_steps(struct trainer *trainer, struct pt_error *err)
 {
-    while (trainer->now.step < trainer->schedule.steps) {
-        struct tally tally;
-        struct journal_line line;
-        int outcome = take_step(trainer, &tally, &line, err);
+    for (;;) {
+        int outcome = validate_if_due(trainer, err);
 
-        if (outcome < 0)
-            return -1;
+        if (outcome != STAGE_DONE || trainer->now.step == trainer->schedule.steps)
+            return outcome;
 
-        if (outcome == STEP_DIVERGED) {
-            if (roll_back(trainer, &tally, err) < 0)
-                return -1;
-            continue;
+        if (validation_is_out_of_patience(&trainer->validation, &trainer->now.best)) {
+            tell_early_stop(trainer);
+            return STAGE_DONE;
         }
 
-        bool last = line.step == trainer->schedule.steps;
-        bool saves = last || tally.leaving > 0 || tally.saving > 0 ||
-                     cadence_is_due(&trainer->cadence, line.step);
-
-        if ((saves ? log_and_save_step(trainer, &line, err) : log_step(trainer, &line, err)) < 0)
-            return -1;
-        if (tally.leaving > 0 && !last)
-            return STAGE_LEFT;
+        outcome = advance(trainer, err);
+        if (outcome != STAGE_DONE)
+            return outcome;
     }
-    return STAGE_DONE;
-}
-
-/* The writer refuses what is not finite, so the last save vouches for the export. Each rank has
- * saved only its share, which is why they meet first. */
-static int export_model(struct trainer *trainer, struct pt_error *err)
-{
-    char folder[PATH_MAX];
-
-    /* The export takes some of the device's memory, which training may have filled. */
-    release_step_memory(trainer);
-
-    if (compute_follow_first(&trainer->replica.compute, &trainer->saved_step, err) < 0 ||
-        path_format(folder, err, "%s/" MODEL_FOLDER, trainer->job->output) < 0)
-        return -1;
-    return model_folder_save(&trainer->replica, folder, err);
 }
 
 static void log_peak_memory(const struct device *device)
@@ -412,7 +458,8 @@ static int train(struct trainer *trainer, struct pt_error *err)
 {
     const struct stage_job *job = trainer->job;
 
-    if (open_model(trainer, err) < 0 || skips_load(&trainer->skips, job->output, err) < 0 ||
+    if (open_model(trainer, err) < 0 || open_validation(trainer, err) < 0 ||
+        skips_load(&trainer->skips, job->output, err) < 0 ||
         resume(trainer, trainer->schedule.steps, err) < 0 || open_writer(trainer, err) < 0)
         return -1;
 
@@ -425,7 +472,10 @@ static int train(struct trainer *trainer, struct pt_error *err)
     reporter_phase(job->reporter, "saving");
     if (ckpt_writer_wait(trainer->writer, err) < 0)
         return -1;
-    if (outcome == STAGE_DONE && export_model(trainer, err) < 0)
+
+    /* The export takes some of the device's memory, which training may have filled. */
+    release_step_memory(trainer);
+    if (outcome == STAGE_DONE && result_export(&trainer->replica, &trainer->now, err) < 0)
         return -1;
     if (job->rank == 0 && output_finish(trainer->journal.file, err) < 0)
         return -1;

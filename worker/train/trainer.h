@@ -4,10 +4,12 @@
 #include "pipeline/stage.h"
 #include "worker/train/cadence.h"
 #include "worker/train/loss_scale.h"
+#include "worker/train/validation.h"
 
 struct train_config {
     const cJSON *inputs;
     struct option_choice model;
+    const char *init_from;
     int64_t batch_size;
     int64_t micro_batch_size;
     bool recompute;
@@ -18,11 +20,12 @@ struct train_config {
     int64_t seed;
     const cJSON *optimizer;
     struct option_choice schedule;
+    struct validation_config validation;
     struct checkpoint_config checkpoint;
     int64_t max_skips;
 };
 
-/* Goes on from the newest checkpoint in the job's output, to the last step and the exported model,
+/* Goes on from the newest checkpoint in the job's output, to the end and the exported model,
  * or until a rank is asked to leave. Returns an enum stage_outcome, or -1. */
 int trainer_run(const struct stage_job *job, const struct train_config *config,
                 struct pt_error *err);

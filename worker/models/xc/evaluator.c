@@ -20,8 +20,8 @@ struct evaluation {
 
     /* Rank 0's. */
     char path[PATH_MAX];
-    char draft_path[PATH_MAX]; /* until the end; it lasts across attempts */
-    struct output *predictions;
+    char draft_path[PATH_MAX];  /* until the end; it lasts across attempts */
+    struct output *predictions; /* NULL when only the metrics are wanted */
     struct buffer label_rows;
     struct ranking_metrics metrics;
     struct buffer line;
@@ -65,8 +65,15 @@ static int load_propensities(struct evaluation *evaluation,
     model->label_rows = (const int32_t *)evaluation->label_rows.data;
     model->a = settings->propensity_a;
     model->b = settings->propensity_b;
-    return json_get_integer(shard_set_attributes(labels->set), LABELS_COUNTED_ROWS, 0, INT64_MAX,
-                            &model->rows, err);
+    if (json_get_integer(shard_set_attributes(labels->set), LABELS_COUNTED_ROWS, 0, INT64_MAX,
+                         &model->rows, err) < 0)
+        return -1;
+
+    if (model->rows == 0)
+        reporter_warn(settings->reporter,
+                      "inputs.labels has no training rows, so PSP and PSnDCG weigh all labels "
+                      "alike; add the training files to the data to weigh rare ones more");
+    return 0;
 }
 
 static int read_state(struct evaluation *evaluation, const cJSON *saved, int64_t *written_bytes,
@@ -77,17 +84,14 @@ static int read_state(struct evaluation *evaluation, const cJSON *saved, int64_t
     return ranking_metrics_restore(&evaluation->metrics, saved, err);
 }
 
-static int prepare_results(struct evaluation *evaluation,
-                           const struct evaluation_settings *settings, const cJSON *saved,
-                           struct pt_error *err)
+static int open_predictions(struct evaluation *evaluation, const char *output, const cJSON *saved,
+                            struct pt_error *err)
 {
     const struct xc *xc = evaluation->xc;
     int64_t written_bytes = 0;
 
-    evaluation->places = memory_allocate((size_t)settings->group->size, sizeof(int64_t), err);
-    if (evaluation->places == NULL || load_propensities(evaluation, settings, err) < 0 ||
-        path_format(evaluation->path, err, "%s/predictions.txt", settings->output) < 0 ||
-        path_format(evaluation->draft_path, err, "%s/.predictions.txt", settings->output) < 0)
+    if (path_format(evaluation->path, err, "%s/predictions.txt", output) < 0 ||
+        path_format(evaluation->draft_path, err, "%s/.predictions.txt", output) < 0)
         return -1;
     if (saved != NULL && read_state(evaluation, saved, &written_bytes, err) < 0)
         return -1;
@@ -99,6 +103,18 @@ static int prepare_results(struct evaluation *evaluation,
         return 0;
     return output_print(evaluation->predictions, err, "%" PRId64 " %" PRId64 "\n",
                         shard_set_samples(xc->labels.input->set), xc->label_count);
+}
+
+static int prepare_results(struct evaluation *evaluation,
+                           const struct evaluation_settings *settings, const cJSON *saved,
+                           struct pt_error *err)
+{
+    evaluation->places = memory_allocate((size_t)settings->group->size, sizeof(int64_t), err);
+    if (evaluation->places == NULL || load_propensities(evaluation, settings, err) < 0)
+        return -1;
+    if (settings->output == NULL)
+        return 0;
+    return open_predictions(evaluation, settings->output, saved, err);
 }
 
 static void destroy(void *state)
@@ -180,6 +196,9 @@ static int record_row(struct evaluation *evaluation, const struct candidates *ca
     }
 
     ranking_metrics_add(&evaluation->metrics, (struct label_list){predicted, count}, truth);
+    if (evaluation->predictions == NULL)
+        return 0;
+
     buffer_append(line, "\n", 1);
     if (buffer_check(line, err) < 0)
         return -1;
@@ -259,12 +278,15 @@ static int finish(void *state, cJSON *metrics, struct pt_error *err)
     struct evaluation *evaluation = state;
 
     ranking_metrics_report(&evaluation->metrics, metrics);
+    if (evaluation->predictions == NULL)
+        return 0;
     if (output_finish(evaluation->predictions, err) < 0)
         return -1;
     return path_rename(evaluation->draft_path, evaluation->path, err);
 }
 
 const struct evaluator xc_evaluator = {
+    .metrics = ranking_metric_list,
     .create = create,
     .score = score,
     .save = save,

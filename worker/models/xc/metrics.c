@@ -1,13 +1,23 @@
 #include "worker/models/xc/metrics.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/number.h"
 #include "base/record.h"
 
 static const int cutoffs[RANKING_CUTOFFS] = {1, 3, 5, 10, RANKING_DEEPEST};
+
+/* In the order of ranking_metrics_report. */
+#define METRICS_AT(k)                                                                              \
+    {"P@" #k, .is_headline = (k) <= 5}, {.name = "nDCG@" #k}, {.name = "PSP@" #k},                 \
+        {.name = "PSnDCG@" #k}, {.name = "R@" #k},                                                 \
+    {                                                                                              \
+        .name = "MRR@" #k                                                                          \
+    }
+const struct metric ranking_metric_list[] = {
+    METRICS_AT(1), METRICS_AT(3), METRICS_AT(5), METRICS_AT(10), METRICS_AT(100), {0},
+};
 
 double inverse_propensity(const struct propensity_model *model, int32_t label)
 {
@@ -150,26 +160,24 @@ int ranking_metrics_restore(struct ranking_metrics *metrics, const cJSON *object
     return 0;
 }
 
-static void report(cJSON *object, const char *name, int cutoff, double sum, double whole)
+static void report(cJSON *object, const struct metric *metric, double sum, double whole)
 {
-    char key[32];
-
-    snprintf(key, sizeof key, "%s@%d", name, cutoff);
-    cJSON_AddNumberToObject(object, key, whole > 0 ? 100 * sum / whole : 0);
+    cJSON_AddNumberToObject(object, metric->name, whole > 0 ? 100 * sum / whole : 0);
 }
 
 void ranking_metrics_report(const struct ranking_metrics *metrics, cJSON *object)
 {
+    const struct metric *next = ranking_metric_list;
     double rows = (double)metrics->rows;
 
     for (int i = 0; i < RANKING_CUTOFFS; i++) {
         const struct ranking_sums *sums = &metrics->sums[i];
 
-        report(object, "P", cutoffs[i], sums->precision, rows);
-        report(object, "nDCG", cutoffs[i], sums->gain, rows);
-        report(object, "PSP", cutoffs[i], sums->weighted_precision, sums->best_weighted_precision);
-        report(object, "PSnDCG", cutoffs[i], sums->weighted_gain, sums->best_weighted_gain);
-        report(object, "R", cutoffs[i], sums->recall, rows);
-        report(object, "MRR", cutoffs[i], sums->reciprocal_rank, rows);
+        report(object, next++, sums->precision, rows);
+        report(object, next++, sums->gain, rows);
+        report(object, next++, sums->weighted_precision, sums->best_weighted_precision);
+        report(object, next++, sums->weighted_gain, sums->best_weighted_gain);
+        report(object, next++, sums->recall, rows);
+        report(object, next++, sums->reciprocal_rank, rows);
     }
 }

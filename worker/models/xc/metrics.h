@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/json.h"
+#include "worker/models/evaluator.h"
 
 /* The cut-offs are 1, 3, 5, 10 and 100. */
 #define RANKING_CUTOFFS 5
@@ -53,5 +54,8 @@ void ranking_metrics_save(const struct ranking_metrics *metrics, cJSON *object);
 int ranking_metrics_restore(struct ranking_metrics *metrics, const cJSON *object,
                             struct pt_error *err);
 
-/* Adds "P@1", "nDCG@5" and the rest to an object, in percent. */
+/* "P@1", "nDCG@5" and the rest. Ends with a zeroed row. */
+extern const struct metric ranking_metric_list[];
+
+/* Adds each of them to an object, in percent. */
 void ranking_metrics_report(const struct ranking_metrics *metrics, cJSON *object);

@@ -1,0 +1,154 @@
+#include "worker/train/init_from.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "worker/train/saved_model.h"
+
+#define OPTION_NAME "init_from"
+
+int init_from_list_sources(const char *path, struct stage_sources *sources, struct pt_error *err)
+{
+    if (*path == '@')
+        return 0;
+
+    struct saved_model saved = {0};
+    int status = saved_model_open(&saved, path, err);
+
+    if (status == 0)
+        status = stage_sources_add_folder(sources, OPTION_NAME, saved.folder, err);
+
+    saved_model_close(&saved);
+    return status < 0 ? pt_wrap(err, OPTION_NAME) : 0;
+}
+
+static const struct parameter *find_parameter(const struct parameters *parameters, const char *name)
+{
+    const struct parameter *each = parameters->first;
+
+    while (each != NULL && strcmp(each->name, name) != 0)
+        each = each->next;
+    return each;
+}
+
+static int check_shapes(const struct parameters *theirs, const struct parameters *ours,
+                        struct pt_error *err)
+{
+    for (const struct parameter *each = theirs->first; each != NULL; each = each->next)
+        if (find_parameter(ours, each->name) == NULL)
+            return pt_reject(err, "it has '%s', which this stage's model lacks", each->name);
+
+    for (const struct parameter *each = ours->first; each != NULL; each = each->next) {
+        const struct parameter *match = find_parameter(theirs, each->name);
+
+        if (match == NULL)
+            return pt_reject(err, "it lacks '%s'", each->name);
+        if (shape_check_equal(&match->spec.shape, &each->spec.shape, err) < 0)
+            return pt_reject(err, "its '%s' %s", each->name, err->text);
+    }
+    return 0;
+}
+
+/* Builds the saved model without its weights, and lets it judge the data as in an evaluation. */
+static int check_fit(const struct model_config *saved, const struct replica *replica,
+                     struct pt_error *err)
+{
+    const struct model_type *type = replica->model->type;
+    struct parameters theirs = {.ranks = 1};
+
+    if (saved->model.variant != &type->variant)
+        return pt_reject(err, "its type is '%s', not '%s'", saved->model.variant->name,
+                         type->variant.name);
+
+    struct model *model = type->create(saved->model.options, saved->attributes, &theirs, err);
+    int status = model != NULL ? type->attach(model, &replica->dataset, err) : -1;
+
+    if (theirs.failed)
+        status = pt_fail(err, "%s", theirs.failure.text);
+    if (status == 0)
+        status = check_shapes(&theirs, &replica->parameters, err);
+
+    if (model != NULL)
+        type->destroy(model);
+    parameters_free(&theirs);
+    return status;
+}
+
+static int refuse_misfit(const struct saved_model *saved, struct pt_error *err)
+{
+    char encoder[PATH_MAX];
+    struct pt_error unused;
+
+    if (err->kind != PT_BAD_INPUT)
+        return -1;
+    if (path_format(encoder, &unused, "%s/encoder", saved->folder) == 0 && path_is_folder(encoder))
+        return pt_reject(
+            err,
+            "the saved model does not fit: %s. To take only its encoder, drop " OPTION_NAME
+            ", and set model.encoder.pretrained and the tokenize stage's "
+            "tokenizer to %s",
+            err->text, encoder);
+    return pt_reject(
+        err,
+        "the saved model does not fit: %s. To take only a text encoder, drop " OPTION_NAME
+        ", and set model.encoder.pretrained to its run's "
+        "train/model/encoder",
+        err->text);
+}
+
+struct comparison {
+    const cJSON *saved_options;
+    struct reporter *reporter;
+};
+
+/* No shape shows some changes. Another dropout is harmless, and another number of heads is not. */
+static int warn_if_changed(void *context, const struct option_leaf *leaf, struct pt_error *err)
+{
+    const struct comparison *comparison = context;
+    const cJSON *before = options_find(comparison->saved_options, leaf->path);
+    struct buffer text = {0};
+
+    if (before == NULL || cJSON_Compare(before, leaf->value, true))
+        return 0;
+
+    json_print(&text, before, JSON_ONE_LINE);
+    reporter_warn(comparison->reporter,
+                  OPTION_NAME ": those weights were trained with another model.%s, %s", leaf->path,
+                  buffer_text(&text));
+
+    int status = buffer_check(&text, err);
+
+    buffer_free(&text);
+    return status;
+}
+
+static int warn_of_changes(const struct model_config *saved, const struct replica *replica,
+                           struct pt_error *err)
+{
+    const struct option model_option = {.type = OPTION_VARIANT, .variants = model_types};
+    struct comparison comparison = {saved->model.options, replica->job->reporter};
+
+    return options_walk(&model_option, (cJSON *)replica->options, warn_if_changed, &comparison,
+                        err);
+}
+
+static int load(struct saved_model *saved, struct replica *replica, const char *path,
+                struct pt_error *err)
+{
+    if (saved_model_open(saved, path, err) < 0)
+        return -1;
+    if (check_fit(&saved->config, replica, err) < 0)
+        return refuse_misfit(saved, err);
+    if (replica->job->rank == 0 && warn_of_changes(&saved->config, replica, err) < 0)
+        return -1;
+    return saved_model_load(saved, replica, err);
+}
+
+int init_from_load(struct replica *replica, const char *path, struct pt_error *err)
+{
+    struct saved_model saved = {0};
+    int status = load(&saved, replica, path, err);
+
+    saved_model_close(&saved);
+    return status < 0 ? pt_wrap(err, OPTION_NAME) : 0;
+}

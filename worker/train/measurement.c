@@ -1,0 +1,125 @@
+#include "worker/train/measurement.h"
+
+#define FIELD(f) OPTION_FIELD(struct propensity_config, f)
+const struct option propensity_options[] = {
+    {FIELD(a), .type = OPTION_REAL, .preset = "0.55", .min = 0, .max = 10,
+     .help = "The exponent A. The field uses 0.6 for Amazon's sets and 0.5 for Wikipedia's."},
+    {FIELD(b), .type = OPTION_REAL, .preset = "1.5", .min = 1e-6, .max = 1e6,
+     .help = "The offset B. The field uses 2.6 for Amazon's sets and 0.4 for Wikipedia's."},
+    {0},
+};
+
+static const struct metric loss_metric = {"loss", .lower_is_better = true, .is_headline = true};
+
+const struct metric *measurement_metric_at(const struct model_type *type, size_t index)
+{
+    if (index == 0)
+        return &loss_metric;
+    if (type->evaluator == NULL || type->evaluator->metrics[index - 1].name == NULL)
+        return NULL;
+    return &type->evaluator->metrics[index - 1];
+}
+
+static const struct evaluator *evaluator_of(const struct measurement *measurement)
+{
+    return measurement->stepper->replica->model->type->evaluator;
+}
+
+static int read_sums(struct measurement *measurement, const cJSON *saved, struct pt_error *err)
+{
+    int64_t most = measurement->stepper->replica->dataset.samples - 1;
+
+    if (json_get_integer(saved, "samples", 0, most, &measurement->samples, err) < 0 ||
+        json_get_number(saved, "loss_sum", &measurement->loss_sum, err) < 0)
+        return -1;
+    if (measurement->samples % measurement->batch_size != 0)
+        return pt_reject(err, "batch_size has changed");
+    return 0;
+}
+
+int measurement_open(struct measurement *measurement, const cJSON *saved, struct pt_error *err)
+{
+    const struct replica *replica = measurement->stepper->replica;
+    const struct evaluator *evaluator = evaluator_of(measurement);
+    struct evaluation_settings settings = {
+        .output = measurement->output,
+        .group = replica->compute.group,
+        .reporter = replica->job->reporter,
+        .top = measurement->top,
+        .propensity_a = measurement->propensity.a,
+        .propensity_b = measurement->propensity.b,
+    };
+
+    measurement->samples = 0;
+    measurement->loss_sum = 0;
+    if (saved != NULL && read_sums(measurement, saved, err) < 0)
+        return -1;
+    if (evaluator == NULL)
+        return 0;
+
+    measurement->measures = evaluator->create(replica->model, &settings, saved, err);
+    return measurement->measures != NULL ? 0 : -1;
+}
+
+void measurement_close(struct measurement *measurement)
+{
+    batches_destroy(measurement->batches);
+    if (measurement->measures != NULL)
+        evaluator_of(measurement)->destroy(measurement->measures);
+}
+
+bool measurement_is_complete(const struct measurement *measurement)
+{
+    return measurement->samples == measurement->stepper->replica->dataset.samples;
+}
+
+static int start_batches(struct measurement *measurement, struct pt_error *err)
+{
+    const struct replica *replica = measurement->stepper->replica;
+    struct batch_settings settings = {
+        .batch_size = measurement->batch_size,
+        .micro_batch_size = measurement->micro_batch_size,
+        .first_step = measurement->samples / measurement->batch_size + 1,
+        .last_step = divide_up(replica->dataset.samples, measurement->batch_size),
+    };
+
+    measurement->batches = batches_create(replica, &settings, err);
+    return measurement->batches != NULL ? 0 : -1;
+}
+
+int measurement_advance(struct measurement *measurement, struct tally *tally, struct pt_error *err)
+{
+    if (measurement->batches == NULL && start_batches(measurement, err) < 0)
+        return -1;
+
+    const struct batch *batch = batches_next(measurement->batches, err);
+
+    if (batch == NULL ||
+        step_evaluate(measurement->stepper, batch, measurement->measures, err) < 0 ||
+        step_finish(measurement->stepper, tally, err) < 0)
+        return -1;
+
+    measurement->samples += batch->whole.count;
+    measurement->loss_sum += (double)tally->loss * (double)batch->whole.count;
+    return 0;
+}
+
+int measurement_save(struct measurement *measurement, cJSON *state, struct pt_error *err)
+{
+    cJSON_AddNumberToObject(state, "samples", (double)measurement->samples);
+    cJSON_AddNumberToObject(state, "loss_sum", measurement->loss_sum);
+    if (measurement->measures == NULL)
+        return 0;
+    return evaluator_of(measurement)->save(measurement->measures, state, err);
+}
+
+int measurement_finish(struct measurement *measurement, cJSON *metrics, struct pt_error *err)
+{
+    double samples = (double)measurement->samples;
+
+    cJSON_AddNumberToObject(metrics, "samples", samples);
+    cJSON_AddNumberToObject(metrics, loss_metric.name, measurement->loss_sum / samples);
+    if (measurement->measures == NULL)
+        return 0;
+    return evaluator_of(measurement)->finish(measurement->measures, metrics, err);
+}
