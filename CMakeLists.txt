@@ -15,7 +15,10 @@ ptflow_layer(shard FOLDERS shard USES base PkgConfig::archive)
 ptflow_layer(ckpt FOLDERS ckpt USES base)
 ptflow_layer(pipeline FOLDERS pipeline USES base)
 ptflow_layer(preprocessing FOLDERS pipeline/stages pipeline/stages/*
-    USES pipeline shard PkgConfig::utf8proc PkgConfig::zlib)
+    USES pipeline shard ckpt ${CMAKE_DL_LIBS} PkgConfig::nettle
+        PkgConfig::utf8proc PkgConfig::zlib)
+# libcurl is loaded on demand.
+target_include_directories(preprocessing SYSTEM PUBLIC ${curl_INCLUDE_DIRS})
 add_subdirectory(worker)
 ptflow_layer(orchestrator FOLDERS orchestrator orchestrator/launchers
     USES pipeline ckpt PkgConfig::uv PkgConfig::pmix)

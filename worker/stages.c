@@ -3,6 +3,7 @@
 #include "pipeline/stages/stages.h"
 
 const struct option_variant *const stage_types[] = {
+    &pretrained_stage.variant,
     &train_tokenizer_stage.variant,
     &tokenize_stage.variant,
     &shard_labels_stage.variant,

@@ -17,6 +17,7 @@
 #endif
 
 #include "base/json.h"
+#include "pipeline/stages/hub/libcurl.h"
 
 /* The first number in a sentence such as "Open MPI v4.1.4, package: ...". */
 static void visit_sentence(library_visitor *visit, void *context, const char *name,
@@ -36,6 +37,17 @@ static void visit_parts(library_visitor *visit, void *context, const char *name,
 
     snprintf(version, sizeof version, "%d.%d.%d", major, minor, patch);
     visit(context, name, version);
+}
+
+static void visit_libcurl(library_visitor *visit, void *context)
+{
+    struct libcurl curl;
+    struct pt_error ignored;
+
+    if (libcurl_load(&curl, &ignored) == 0)
+        visit_sentence(visit, context, "libcurl", curl.version());
+    else
+        visit(context, "libcurl", "not there; only downloads need it");
 }
 
 void libraries_visit(library_visitor *visit, void *context)
@@ -62,4 +74,5 @@ void libraries_visit(library_visitor *visit, void *context)
     visit(context, "utf8proc", utf8proc_version());
     visit_parts(visit, context, "xxHash", xxhash / 10000, xxhash / 100 % 100, xxhash % 100);
     visit(context, "zlib", zlibVersion());
+    visit_libcurl(visit, context);
 }

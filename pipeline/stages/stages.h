@@ -3,6 +3,7 @@
 
 #include "pipeline/stage.h"
 
+extern const struct stage_type pretrained_stage;
 extern const struct stage_type train_tokenizer_stage;
 extern const struct stage_type tokenize_stage;
 extern const struct stage_type shard_labels_stage;
