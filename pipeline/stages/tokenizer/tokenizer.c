@@ -46,6 +46,7 @@ struct tokenizer_facts tokenizer_facts(const struct tokenizer *tokenizer)
     const struct vocabulary *vocabulary = &tokenizer->vocabulary;
 
     return (struct tokenizer_facts){vocabulary->size, vocabulary->special_ids[SPECIAL_PAD],
+                                    vocabulary->special_ids[SPECIAL_UNKNOWN],
                                     vocabulary_fingerprint(vocabulary)};
 }
 

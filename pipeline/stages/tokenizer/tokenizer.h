@@ -21,6 +21,7 @@ int tokenizer_save(const struct tokenizer *tokenizer, const char *folder, struct
 struct tokenizer_facts {
     int64_t size; /* every id is below it */
     int64_t pad_id;
+    int64_t unknown_id;  /* -1 if there is none, as with BPE */
     int64_t fingerprint; /* a hash of all that decides the ids, whatever files it came from */
 };
 
