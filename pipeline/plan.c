@@ -338,6 +338,31 @@ int plan_confirm_sources(const struct plan *plan, size_t index, struct pt_error 
     return result;
 }
 
+static int check_finished_inputs(const struct plan *plan, const struct recipe_stage *stage,
+                                 struct pt_error *err)
+{
+    for (size_t i = 0; stage->type->check_input && i < stage->need_count; i++) {
+        const struct plan_stage *input = &plan->stages[stage->needs[i]];
+        char output[PATH_MAX];
+
+        if (!store_is_finished(input->entry) || store_is_condemned(input->entry))
+            continue;
+        if (store_output(output, input->entry, err) < 0 ||
+            stage->type->check_input(stage->options, input->stage->name, output, err) < 0)
+            return pt_wrap(err, "not started, as stage '%s' would fail after it", stage->name);
+    }
+    return 0;
+}
+
+int plan_check_ahead(const struct plan *plan, size_t index, struct pt_error *err)
+{
+    for (size_t i = index + 1; i < plan->recipe->stage_count; i++)
+        if (plan_has_work(&plan->stages[i]) &&
+            check_finished_inputs(plan, plan->stages[i].stage, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int point_at_output(void *context, const struct option_leaf *leaf, struct pt_error *err)
 {
     const struct plan *plan = context;

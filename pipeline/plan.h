@@ -69,6 +69,10 @@ int plan_condemn_forced(const struct plan *plan, struct pt_error *err);
  * A file that cannot be read is an error too, but costs no work: a lost mount comes back. */
 int plan_confirm_sources(const struct plan *plan, size_t index, struct pt_error *err);
 
+/* To be called before a stage that may take long. Lets those after it check what is finished of
+ * their inputs, so that their mistakes show now. */
+int plan_check_ahead(const struct plan *plan, size_t index, struct pt_error *err);
+
 /* A copy of a stage's options as its ranks see them, with each "@name" replaced by that stage's
  * output folder. */
 cJSON *plan_job_options(const struct plan *plan, size_t index, struct pt_error *err);

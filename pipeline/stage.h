@@ -72,6 +72,11 @@ struct stage_type {
      * Inputs that start with '@' are keyed already, and must be passed over. */
     int (*list_sources)(const cJSON *options, struct stage_sources *sources, struct pt_error *err);
 
+    /* Optional. Refuses the finished output of the stage `name`, which this one reads, while long
+     * work still lies between the two. Inputs are as written. */
+    int (*check_input)(const cJSON *options, const char *name, const char *output,
+                       struct pt_error *err);
+
     /* Runs on every rank. Returns an enum stage_outcome, or -1. */
     int (*run)(const struct stage_job *job, struct pt_error *err);
 };

@@ -1,4 +1,6 @@
 /* The evaluate stage's options. */
+#include <string.h>
+
 #include "worker/names.h"
 #include "worker/stages.h"
 #include "worker/train/evaluation.h"
@@ -39,6 +41,20 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
     return evaluation_list_sources(&config, sources, err);
 }
 
+static int check_input(const cJSON *options, const char *name, const char *output,
+                       struct pt_error *err)
+{
+    struct evaluate_config config;
+    const cJSON *input = NULL;
+
+    options_fill(evaluate_options, options, &config);
+    cJSON_ArrayForEach(input, config.inputs)
+        if (strcmp(input->valuestring + 1, name) == 0 &&
+            names_check_split(output, config.split, err) < 0)
+            return pt_wrap(err, "split");
+    return 0;
+}
+
 static int run(const struct stage_job *job, struct pt_error *err)
 {
     struct evaluate_config config;
@@ -56,5 +72,6 @@ const struct stage_type evaluate_stage = {
     .ranks = STAGE_DEVICE_RANKS,
     .check = check,
     .list_sources = list_sources,
+    .check_input = check_input,
     .run = run,
 };

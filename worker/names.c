@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "shard/manifest.h"
 
 const struct option named_input_option = {
     .type = OPTION_INPUT,
@@ -77,4 +78,26 @@ int names_check_groups(const struct model_type *model, const cJSON *optimizer, s
                                    "{\"type\": \"sgd\", \"lr\": <rate>}", group_at};
 
     return check_map(model, &kind, optimizer, err);
+}
+
+int names_check_split(const char *folder, const char *split, struct pt_error *err)
+{
+    struct suggestion suggestion = {.wrong = split};
+    cJSON *manifest = manifest_load(folder, err);
+    const cJSON *each = NULL;
+    int status = 0;
+
+    if (manifest == NULL)
+        return -1;
+
+    cJSON_ArrayForEach(each, manifest_splits(manifest))
+        suggestion_offer(&suggestion, each->string);
+    if (json_member(manifest_splits(manifest), split) == NULL)
+        status = pt_reject(err,
+                           "the data has no split '%.100s'; choose from %s, or add it to the data "
+                           "(data_options.val holds some training rows out as val)",
+                           split, suggestion.names);
+
+    cJSON_Delete(manifest);
+    return status;
 }

@@ -10,3 +10,6 @@ extern const struct option named_input_option;
 int names_check_inputs(const struct model_type *model, const cJSON *inputs, struct pt_error *err);
 int names_check_groups(const struct model_type *model, const cJSON *optimizer,
                        struct pt_error *err);
+
+/* Refuses a split that a folder of shards lacks. */
+int names_check_split(const char *folder, const char *split, struct pt_error *err);

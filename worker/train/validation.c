@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "worker/names.h"
 
 #define FILE_NAME "validation.jsonl"
 #define USUAL_SPLIT "val"
@@ -83,7 +84,8 @@ int validation_open(struct validation *validation, const cJSON *inputs, struct p
     if (config->keep_best != NULL)
         validation->metric = find_metric(type, config->keep_best, err);
 
-    if (dataset_open(&validation->dataset, type->inputs, inputs, validation->split, err) < 0 ||
+    if (names_check_split(inputs->child->valuestring, validation->split, err) < 0 ||
+        dataset_open(&validation->dataset, type->inputs, inputs, validation->split, err) < 0 ||
         swap_datasets(validation, err) < 0)
         return pt_wrap(err, "validation.split");
     return swap_datasets(validation, err);
