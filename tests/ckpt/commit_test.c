@@ -97,9 +97,9 @@ START_TEST(a_commit_leaves_the_newest_few)
     assert_listing("checkpoints", "step-12");
 }
 
-static void commit_save(struct ckpt_save save)
+static void commit_save(struct ckpt_save save, int64_t keep)
 {
-    struct ckpt_writer *writer = create_writer(1, 0, 1);
+    struct ckpt_writer *writer = create_writer(1, 0, keep);
     struct pt_error err;
 
     add_elements(writer, &small_tensor, all_of(&small_tensor), save.step);
@@ -114,18 +114,34 @@ START_TEST(milestones_and_the_best_stay)
         struct ckpt_save save;
         const char *left;
     } history[] = {
-        {{.step = 1, .score = NAN}, "step-1"},
-        {{.step = 2, .score = 5, .milestone = true}, "step-2"},
-        {{.step = 3, .score = -1}, "step-2 step-3"},
-        {{.step = 4, .score = 3}, "step-2 step-3 step-4"},
-        {{.step = 5, .score = NAN}, "step-2 step-3 step-5"},
-        {{.step = 6, .score = -2}, "step-2 step-6"},
-        {{.step = 7, .score = -2}, "step-2 step-7"},
+        {{.step = 1}, "step-1"},
+        {{.step = 2, .best_step = 1, .milestone = true}, "step-1 step-2"},
+        {{.step = 3, .best_step = 2}, "step-2 step-3"},
+        {{.step = 4, .best_step = 3}, "step-2 step-3 step-4"},
+        {{.step = 5, .best_step = 3}, "step-2 step-3 step-5"},
+        {{.step = 6, .best_step = 5}, "step-2 step-5 step-6"},
     };
 
     for (size_t i = 0; i < COUNT_OF(history); i++) {
-        commit_save(history[i].save);
+        commit_save(history[i].save, 1);
         assert_listing("checkpoints", history[i].left);
+    }
+}
+
+START_TEST(the_best_of_every_recent_checkpoint_stays)
+{
+    static const int64_t bests[] = {0, 1, 1, 3, 3};
+    static const char *const left[] = {
+        "step-1",
+        "step-1 step-2",
+        "step-1 step-2 step-3",
+        "step-1 step-3 step-4",
+        "step-3 step-4 step-5",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(bests); i++) {
+        commit_save((struct ckpt_save){.step = (int64_t)i + 1, .best_step = bests[i]}, 2);
+        assert_listing("checkpoints", left[i]);
     }
 }
 
@@ -146,8 +162,8 @@ START_TEST(later_steps_go_and_do_not_count)
     save_and_commit(2, 5, 1, 2);
     assert_listing("checkpoints", "step-2 step-5");
 
-    commit_save((struct ckpt_save){.step = 8, .score = 0, .milestone = true});
-    commit_save((struct ckpt_save){.step = 6, .score = 1});
+    commit_save((struct ckpt_save){.step = 8, .milestone = true}, 1);
+    commit_save((struct ckpt_save){.step = 6}, 1);
     assert_listing("checkpoints", "step-6");
 }
 
@@ -331,6 +347,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, an_incomplete_save_costs_no_older_checkpoint);
     tcase_add_test(cases, a_commit_leaves_the_newest_few);
     tcase_add_test(cases, milestones_and_the_best_stay);
+    tcase_add_test(cases, the_best_of_every_recent_checkpoint_stays);
     tcase_add_test(cases, an_unreadable_manifest_is_left_alone_and_not_counted);
     tcase_add_test(cases, later_steps_go_and_do_not_count);
     tcase_add_loop_test(cases, a_value_that_is_not_finite_is_not_saved, 0, COUNT_OF(spoilers));

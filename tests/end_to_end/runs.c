@@ -143,21 +143,30 @@ void assert_ran(struct program submit, const char *folder, const char *stages)
     cJSON_Delete(status);
 }
 
-cJSON *read_steps(const char *folder)
+cJSON *read_lines(const char *folder, const char *path)
 {
-    char *text = test_read_file(in_run(folder, "train/metrics.jsonl"), NULL);
-    cJSON *steps = cJSON_CreateArray();
-    int count = 0;
+    char *text = test_read_file(in_run(folder, path), NULL);
+    cJSON *lines = cJSON_CreateArray();
 
     for (const char *line = text; *line != '\0'; line = strchr(line, '\n') + 1) {
-        cJSON *step = json_parse(line, strcspn(line, "\n"), "metrics.jsonl", &err);
+        cJSON *parsed = json_parse(line, strcspn(line, "\n"), path, &err);
 
-        assert_made(step);
-        ck_assert_int_eq(json_member(step, "step")->valueint, ++count);
-        cJSON_AddItemToArray(steps, step);
+        assert_made(parsed);
+        cJSON_AddItemToArray(lines, parsed);
     }
 
     free(text);
+    return lines;
+}
+
+cJSON *read_steps(const char *folder)
+{
+    cJSON *steps = read_lines(folder, "train/metrics.jsonl");
+    const cJSON *step = NULL;
+    int count = 0;
+
+    cJSON_ArrayForEach(step, steps)
+        ck_assert_int_eq(json_member(step, "step")->valueint, ++count);
     return steps;
 }
 

@@ -51,6 +51,8 @@ cJSON *read_status(const char *folder);
 cJSON *read_steps(const char *folder);
 /* A member of one of those lines. A boolean is 0 or 1, and null is NaN. */
 double read_figure(const char *folder, int step, const char *key);
+/* The lines of a file in the run, as an array. For the caller to delete. */
+cJSON *read_lines(const char *folder, const char *path);
 double read_metric(const char *folder, const char *key);
 
 /* How many ranks an attempt had; 0 if there was none of that number. */

@@ -1,5 +1,4 @@
 /* Which checkpoints a run saves and keeps, also when it is killed on the way. */
-#include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -16,24 +15,23 @@ static const struct {
 
 /* Runs the broken run, with a kill after the first checkpoints. Asserts the unbroken run's result,
  * which saves at other steps. */
-static void run_with_policy(const char *policy, const char *const *options)
+static void run_with_policy(const char *policy)
 {
     char option[256];
 
     snprintf(option, sizeof option, "train.checkpoint=%s", policy);
-    run_unbroken(options);
+    run_unbroken(NULL);
 
     const struct plant *kill = plant_add((struct plant){.effect = EFFECT_KILL}, "train/1 step 13");
 
-    assert_ran(trial_submit(BROKEN, join_arguments(options, ARGUMENTS("--set", option)).items),
-               BROKEN, ALL_STAGES);
+    assert_ran(trial_submit(BROKEN, ARGUMENTS("--set", option)), BROKEN, ALL_STAGES);
     assert_landed(kill);
     assert_unharmed(TRIAL_STEPS);
 }
 
 START_TEST(checkpoints_follow_steps_and_epochs)
 {
-    run_with_policy(policies[_i].policy, NULL);
+    run_with_policy(policies[_i].policy);
     assert_listing(in_run(BROKEN, "train/checkpoints"), policies[_i].kept);
 }
 END_TEST
@@ -41,46 +39,8 @@ END_TEST
 /* A step takes longer than this interval. */
 START_TEST(checkpoints_follow_the_clock)
 {
-    run_with_policy("{\"every_minutes\": 1e-6, \"keep\": 100}", NULL);
+    run_with_policy("{\"every_minutes\": 1e-6, \"keep\": 100}");
     ck_assert_str_ne(test_list_folder(in_run(BROKEN, "train/checkpoints")), "step-14");
-}
-END_TEST
-
-/* In so short a run, the running mean is that of all the steps so far. */
-static int find_lowest_mean_loss(void)
-{
-    cJSON *steps = read_steps(UNBROKEN);
-    double sum = 0;
-    double lowest = INFINITY;
-    int best = 0;
-
-    for (int step = 1; step <= TRIAL_STEPS; step++) {
-        sum += json_member(cJSON_GetArrayItem(steps, step - 1), "loss")->valuedouble;
-        if (sum / step < lowest) {
-            lowest = sum / step;
-            best = step;
-        }
-    }
-
-    cJSON_Delete(steps);
-    return best;
-}
-
-/* A model that learns nothing is not at its best in the end. */
-START_TEST(the_best_checkpoint_stays)
-{
-    char kept[64];
-
-    run_with_policy("{\"every_steps\": 1, \"keep\": 1, \"keep_best\": \"loss\"}",
-                    ARGUMENTS("--set", "train.optimizer.encoder.lr=0", "--set",
-                              "train.optimizer.classifier.lr=0"));
-
-    int best = find_lowest_mean_loss();
-
-    ck_assert_int_lt(best, TRIAL_STEPS);
-    snprintf(kept, sizeof kept, best == 1 || best >= 10 ? "step-%d step-14" : "step-14 step-%d",
-             best);
-    assert_listing(in_run(BROKEN, "train/checkpoints"), kept);
 }
 END_TEST
 
@@ -89,5 +49,4 @@ void test_add_cases(TCase *cases)
     tcase_add_checked_fixture(cases, trial_set_up, NULL);
     tcase_add_loop_test(cases, checkpoints_follow_steps_and_epochs, 0, COUNT_OF(policies));
     tcase_add_test(cases, checkpoints_follow_the_clock);
-    tcase_add_test(cases, the_best_checkpoint_stays);
 }

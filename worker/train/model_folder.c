@@ -252,7 +252,15 @@ int model_folder_read_config(struct model_config *config, const char *folder, st
 
     if (document == NULL)
         return -1;
-    return model_config_adopt(config, document, err) < 0 ? pt_wrap(err, "%s", path) : 0;
+    if (model_config_adopt(config, document, err) == 0)
+        return 0;
+
+    if (json_member(document, "model_type") != NULL)
+        return pt_reject(err,
+                         "%s is in Hugging Face's form, and not a whole model of ptflow's; name "
+                         "the folder around it, or train from it with model.encoder.pretrained",
+                         folder);
+    return pt_wrap(err, "%s", path);
 }
 
 static int read_file(void *file, const struct stored_tensor *tensor, struct span elements,

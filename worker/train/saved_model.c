@@ -21,9 +21,11 @@ int saved_model_open(struct saved_model *saved, const char *path, struct pt_erro
 {
     if (ckpt_is_checkpoint(path))
         return open_checkpoint(saved, path, err);
-    if (model_folder_find(saved->folder, path, err) < 0)
-        return -1;
-    return model_folder_read_config(&saved->config, saved->folder, err);
+    if (model_folder_find(saved->folder, path, err) == 0)
+        return model_folder_read_config(&saved->config, saved->folder, err);
+
+    pt_error_set(err, err->kind, "%s; a folder checkpoints/step-<N> will do too", err->text);
+    return -1;
 }
 
 void saved_model_close(struct saved_model *saved)
