@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "pipeline/stages/outputs.h"
 #include "pipeline/stages/sharding.h"
-#include "pipeline/stages/wordpiece/folder.h"
+#include "pipeline/stages/tokenizer/tokenizer.h"
 #include "pipeline/stages/xc/text_file.h"
 
 struct tokenize_config {
@@ -45,7 +45,7 @@ enum {
 struct tokenizing {
     struct tokenize_config config;
     struct text_file texts[TEXTS];
-    struct vocabulary vocabulary;
+    struct tokenizer *tokenizer;
     int32_t *ids;            /* [max_length] */
     struct text_file *split; /* the one being written */
 };
@@ -78,13 +78,13 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
 
     if (config.tokenizer[0] == '@')
         return 0;
-    return tokenizer_folder_list_sources(config.tokenizer, sources, err);
+    return tokenizer_list_sources(config.tokenizer, sources, err);
 }
 
 static int open_inputs(struct tokenizing *work, struct reporter *reporter, struct pt_error *err)
 {
-    if (tokenizer_folder_load(work->config.tokenizer, &work->vocabulary, err) < 0 ||
-        find_texts(work->texts, &work->config, err) < 0)
+    work->tokenizer = tokenizer_load(work->config.tokenizer, err);
+    if (work->tokenizer == NULL || find_texts(work->texts, &work->config, err) < 0)
         return -1;
 
     for (int i = 0; i < TEXTS; i++)
@@ -122,9 +122,12 @@ static int make_row(void *context, int64_t row, struct shard_list *lists, struct
         return -1;
 
     if (lists != NULL) {
-        lists->values = work->ids;
-        lists->count =
-            vocabulary_encode(&work->vocabulary, document, work->ids, work->config.max_length);
+        struct token_row tokens = {.ids = work->ids, .max_length = work->config.max_length};
+
+        if (tokenizer_encode(work->tokenizer, document, &tokens, err) < 0)
+            return -1;
+        lists->values = tokens.ids;
+        lists->count = tokens.length;
     }
     return 0;
 }
@@ -174,11 +177,12 @@ static int write_splits(struct tokenizing *work, struct sharding *sharding, stru
 static int finish(const struct tokenizing *work, const struct sharding *sharding,
                   struct pt_error *err)
 {
+    struct tokenizer_facts facts = tokenizer_facts(work->tokenizer);
     const struct attribute attributes[] = {
-        {TOKENS_VOCABULARY_SIZE, work->vocabulary.size},
+        {TOKENS_VOCABULARY_SIZE, facts.size},
         {TOKENS_MAX_LENGTH, work->config.max_length},
-        {TOKENS_PAD_ID, work->vocabulary.special_ids[SPECIAL_PAD]},
-        {TOKENS_FINGERPRINT, vocabulary_fingerprint(&work->vocabulary)},
+        {TOKENS_PAD_ID, facts.pad_id},
+        {TOKENS_FINGERPRINT, facts.fingerprint},
         {0},
     };
     const struct stage_job *job = sharding->job;
@@ -186,7 +190,7 @@ static int finish(const struct tokenizing *work, const struct sharding *sharding
 
     if (path_format(folder, err, "%s/" TOKENS_TOKENIZER_FOLDER, job->output) < 0)
         return -1;
-    if (job->rank == 0 && tokenizer_folder_save(folder, &work->vocabulary, err) < 0)
+    if (job->rank == 0 && tokenizer_save(work->tokenizer, folder, err) < 0)
         return -1;
     return sharding_finish(sharding, attributes, err);
 }
@@ -208,7 +212,7 @@ static int run(const struct stage_job *job, struct pt_error *err)
 
     for (int i = 0; i < TEXTS; i++)
         text_file_close(&work.texts[i]);
-    vocabulary_free(&work.vocabulary);
+    tokenizer_destroy(work.tokenizer);
     free(work.ids);
     return outcome;
 }

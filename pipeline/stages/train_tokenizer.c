@@ -1,7 +1,7 @@
 #include "pipeline/stages/stages.h"
 
 #include "pipeline/stages/text/lines.h"
-#include "pipeline/stages/wordpiece/folder.h"
+#include "pipeline/stages/tokenizer/tokenizer.h"
 #include "pipeline/stages/wordpiece/learn.h"
 #include "pipeline/stages/xc/layout.h"
 
@@ -87,6 +87,15 @@ static int count_words(struct counting *counting, const struct corpus *corpus, s
     return outcome;
 }
 
+static int save(struct vocabulary *vocabulary, const char *folder, struct pt_error *err)
+{
+    struct tokenizer *tokenizer = tokenizer_from_vocabulary(vocabulary, err);
+    int result = tokenizer != NULL ? tokenizer_save(tokenizer, folder, err) : -1;
+
+    tokenizer_destroy(tokenizer);
+    return result;
+}
+
 static int learn_and_save(const struct stage_job *job, const struct census *census, int32_t size,
                           struct pt_error *err)
 {
@@ -99,7 +108,7 @@ static int learn_and_save(const struct stage_job *job, const struct census *cens
     else if (reporter_asked_to_leave(job->reporter))
         outcome = STAGE_LEFT;
     else
-        outcome = tokenizer_folder_save(job->output, &vocabulary, err);
+        outcome = save(&vocabulary, job->output, err);
 
     vocabulary_free(&vocabulary);
     return outcome;
@@ -130,7 +139,7 @@ const struct stage_type train_tokenizer_stage = {
                 "Learns an uncased WordPiece vocabulary from the training text, and writes it as a "
                 "Hugging Face tokenizer folder.",
                 train_tokenizer_options},
-    .version = 1,
+    .version = 2,
     .ranks = STAGE_ONE_RANK,
     .list_sources = list_sources,
     .run = run,

@@ -7,11 +7,14 @@
 #include "pipeline/stage.h"
 
 struct tokenizer;
+struct vocabulary;
 
 /* Adds the files that tokenizer_load reads. */
 int tokenizer_list_sources(const char *folder, struct stage_sources *sources, struct pt_error *err);
 
 struct tokenizer *tokenizer_load(const char *folder, struct pt_error *err);
+/* Uncased WordPiece with BERT's special tokens. Takes over the vocabulary, and leaves it empty. */
+struct tokenizer *tokenizer_from_vocabulary(struct vocabulary *vocabulary, struct pt_error *err);
 /* Accepts NULL. */
 void tokenizer_destroy(struct tokenizer *tokenizer);
 
@@ -19,25 +22,26 @@ void tokenizer_destroy(struct tokenizer *tokenizer);
 int tokenizer_save(const struct tokenizer *tokenizer, const char *folder, struct pt_error *err);
 
 struct tokenizer_facts {
-    int64_t size; /* every id is below it */
-    int64_t pad_id;
+    int64_t size;        /* every id is below it */
+    int64_t pad_id;      /* -1 if there is none, as with GPT-2 */
     int64_t unknown_id;  /* -1 if there is none, as with BPE */
     int64_t fingerprint; /* a hash of all that decides the ids, whatever files it came from */
 };
 
+/* Hashes the whole vocabulary, so keep the result. */
 struct tokenizer_facts tokenizer_facts(const struct tokenizer *tokenizer);
 
 /* Start from the first two members. */
 struct token_row {
-    int32_t *ids; /* [max_length] */
-    int64_t max_length;
+    int32_t *ids;       /* [max_length] */
+    int64_t max_length; /* at least 2 */
 
     int64_t length;
     int64_t unknown; /* how many of the ids stand for text that the vocabulary lacks */
     bool is_cut;
 };
 
-/* Gives the start token, the first max_length - 2 pieces of text, and the end token. text is valid
- * UTF-8. One thread uses a tokenizer at a time. */
+/* Gives the start token, as many pieces of text as fit, and the end token. GPT-2's tokenizer has
+ * neither of the two. text is valid UTF-8. One thread uses a tokenizer at a time. */
 int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token_row *row,
                      struct pt_error *err);

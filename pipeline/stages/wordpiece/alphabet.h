@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/stages/wordpiece/census.h"
-#include "pipeline/stages/wordpiece/vocabulary.h"
+#include "pipeline/stages/wordpiece/words.h"
 
 /* Adds a token for each character of the words, and a continuing one for each that follows another.
  * The commonest come first, and the rest are left out once the vocabulary has this size. */

@@ -1,7 +1,11 @@
 #include "pipeline/stages/wordpiece/census.h"
 
 #include "base/hash.h"
+#include "base/text.h"
+#include "pipeline/stages/wordpiece/normalizer.h"
 #include "pipeline/stages/wordpiece/words.h"
+
+const char *const reserved_tokens[RESERVED_TOKENS] = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
 
 static int count_word(struct census *census, const char *text, size_t size, int64_t count,
                       struct pt_error *err)
@@ -54,21 +58,55 @@ static int forget_rare_words(struct census *census, struct pt_error *err)
     return result;
 }
 
-int census_add(struct census *census, const char *text, struct pt_error *err)
+static int count_words(struct census *census, struct text_span text, struct pt_error *err)
 {
-    struct word word;
+    struct text_span word;
 
-    while (word_read(&text, true, &word)) {
-        if (word.special || word.characters > WORD_MOST_CHARACTERS)
+    while (word_take(&text, &word)) {
+        if (word_is_too_long(word))
             continue;
 
         if (census->words.size + census->text.size > census->limit_bytes &&
             forget_rare_words(census, err) < 0)
             return -1;
-        if (count_word(census, word.text, word.size, 1, err) < 0)
+        if (count_word(census, word.start, text_span_size(word), 1, err) < 0)
             return -1;
     }
     return 0;
+}
+
+/* Returns what comes before the first reserved token, and moves text past that token. */
+static struct text_span take_until_reserved(const char **text)
+{
+    const char *start = *text;
+
+    for (const char *next = start; (next = strchr(next, '[')) != NULL; next++) {
+        for (int i = 0; i < RESERVED_TOKENS; i++) {
+            if (text_starts_with(next, reserved_tokens[i])) {
+                *text = next + strlen(reserved_tokens[i]);
+                return (struct text_span){start, next};
+            }
+        }
+    }
+
+    *text += strlen(start);
+    return (struct text_span){start, *text};
+}
+
+int census_add(struct census *census, const char *text, struct pt_error *err)
+{
+    struct normalizer uncased = {
+        .lower_case = true, .strip_accents = true, .split_ideographs = true};
+    int result = 0;
+
+    while (result == 0 && *text != '\0') {
+        struct text_span plain = take_until_reserved(&text);
+
+        result = normalizer_apply(&uncased, &plain, err) < 0 ? -1 : count_words(census, plain, err);
+    }
+
+    normalizer_free(&uncased);
+    return result;
 }
 
 void census_free(struct census *census)

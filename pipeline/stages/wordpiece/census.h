@@ -8,6 +8,10 @@
 #include "base/buffer.h"
 #include "pipeline/stages/wordpiece/table.h"
 
+/* The first tokens of a learnt vocabulary. Where text spells one out, it is no word. */
+#define RESERVED_TOKENS 5
+extern const char *const reserved_tokens[RESERVED_TOKENS];
+
 struct census_word {
     int64_t count;
     uint32_t start; /* in the census's text */
@@ -21,7 +25,7 @@ struct census {
     struct table by_hash; /* two words with one 64-bit hash would merely share a count */
 };
 
-/* Counts the lower-cased words of text, less those that are special or too long to be cut up. */
+/* Counts the lower-cased words of text, less those that are too long to be cut up. */
 int census_add(struct census *census, const char *text, struct pt_error *err);
 
 static inline size_t census_size(const struct census *census)

@@ -1,38 +1,29 @@
-/* pipeline/stages/wordpiece/character.h - what BERT's normalizer makes of one character. */
+/* pipeline/stages/wordpiece/character.h - what Hugging Face's BERT knows about one character.
+ *
+ * Pretrained models expect the ids of Hugging Face's tokenizers, whose Unicode tables are of other
+ * versions than utf8proc's. So every answer here is pinned to its own. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <stdint.h>
 
 /* No character has a longer canonical decomposition. */
 #define CHARACTER_MOST_PARTS 4
-#define UTF8_MOST_BYTES 4
 
 enum character_role {
-    CHARACTER_LETTER,  /* part of a word, as digits and most symbols are too */
-    CHARACTER_MARK,    /* the same, but dropped along with case */
-    CHARACTER_DROPPED, /* as if it were not there */
-    CHARACTER_BLANK,   /* ends a word */
-    CHARACTER_ALONE,   /* a word of its own: punctuation, or a CJK ideograph */
+    CHARACTER_LETTER,      /* part of a word, as digits and most symbols are too */
+    CHARACTER_ACCENT,      /* the same, unless accents are stripped */
+    CHARACTER_COMBINING,   /* a mark that stays, but is sorted when accents are stripped */
+    CHARACTER_DROPPED,     /* as if it were not there */
+    CHARACTER_BLANK,       /* ends a word */
+    CHARACTER_PUNCTUATION, /* a word of its own */
+    CHARACTER_IDEOGRAPH,   /* the same, unless a setting makes it a letter */
 };
 
-struct character {
-    enum character_role role;
-    size_t source_size;
+enum character_role character_role(int32_t code);
 
-    /* What it becomes: `parts` characters, in `size` bytes. */
-    char text[CHARACTER_MOST_PARTS * UTF8_MOST_BYTES];
-    size_t size;
-    int parts;
-};
+/* The canonical combining class. Adjacent marks are sorted by it, and none moves past a 0. */
+int character_combining_class(int32_t code);
 
-/* text starts with a valid UTF-8 character. lower_case also strips accents. */
-struct character character_read(const char *text, bool lower_case);
-
-/* The bytes in the UTF-8 character that starts with this one. */
-static inline size_t character_size(char first)
-{
-    unsigned char byte = (unsigned char)first;
-
-    return 1 + (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
-}
+/* Each writes the characters that the code becomes, and returns their count. */
+int character_decompose(int32_t code, int32_t parts[CHARACTER_MOST_PARTS]);
+int character_lower(int32_t code, int32_t parts[CHARACTER_MOST_PARTS]);

@@ -127,8 +127,8 @@ static int learn(struct learner *learner, int32_t size, struct reporter *reporte
 {
     struct vocabulary *vocabulary = learner->vocabulary;
 
-    for (int token = 0; token < SPECIAL_TOKENS; token++) {
-        const char *name = special_token_names[token];
+    for (int token = 0; token < RESERVED_TOKENS; token++) {
+        const char *name = reserved_tokens[token];
 
         if (vocabulary_add(vocabulary, name, strlen(name), err) < 0)
             return -1;
@@ -142,16 +142,13 @@ static int learn(struct learner *learner, int32_t size, struct reporter *reporte
         merged = merge_commonest(learner, err);
         reporter_progress(reporter, vocabulary->size, size, "tokens");
     }
-    return merged < 0 ? -1 : vocabulary_complete(vocabulary, err);
+    return merged < 0 ? -1 : 0;
 }
 
 int vocabulary_learn(struct vocabulary *vocabulary, const struct census *census, int32_t size,
                      struct reporter *reporter, struct pt_error *err)
 {
     struct learner learner = {.vocabulary = vocabulary, .census = census};
-
-    vocabulary->lower_case = true;
-
     int result = learn(&learner, size, reporter, err);
 
     pairs_free(&learner.pairs);

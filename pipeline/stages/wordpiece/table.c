@@ -44,6 +44,15 @@ int32_t table_intern(struct table *table, uint64_t key, struct pt_error *err)
     return slot->successor - 1;
 }
 
+int table_set(struct table *table, uint64_t key, int32_t value, struct pt_error *err)
+{
+    if (table_intern(table, key, err) < 0)
+        return -1;
+
+    table_probe(table, key)->successor = value + 1;
+    return 0;
+}
+
 void table_free(struct table *table)
 {
     free(table->slots);

@@ -41,5 +41,8 @@ static inline int32_t table_get(const struct table *table, uint64_t key)
  * next free position of an array that has an item for each. */
 int32_t table_intern(struct table *table, uint64_t key, struct pt_error *err);
 
+/* Gives the key a value that is not negative, in place of any that it had. */
+int table_set(struct table *table, uint64_t key, int32_t value, struct pt_error *err);
+
 /* Leaves the table empty and ready. */
 void table_free(struct table *table);

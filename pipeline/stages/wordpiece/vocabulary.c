@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "base/hash.h"
-
-#define NO_TOKEN (-1)
 #define NO_NODE TABLE_ABSENT
 #define ROOT_NODE (-2)
 
@@ -49,19 +46,18 @@ static int add_to_trie(struct vocabulary *vocabulary, const char *token, size_t 
 int32_t vocabulary_add(struct vocabulary *vocabulary, const char *token, size_t size,
                        struct pt_error *err)
 {
-    /* Any other token only takes up its id, as no word can match it. */
-    bool can_match = size > 0 && size <= strlen(CONTINUATION) + WORD_MOST_BYTES;
-
     if (vocabulary->size == VOCABULARY_MOST_TOKENS)
         return pt_reject(err, "a vocabulary may have at most %d tokens", VOCABULARY_MOST_TOKENS);
-    if (can_match && add_to_trie(vocabulary, token, size, vocabulary->size, err) < 0)
+    if (size > TOKEN_MOST_BYTES)
+        return pt_reject(err, "a token may have at most %d bytes, and one has %zu",
+                         TOKEN_MOST_BYTES, size);
+    if (size > 0 && add_to_trie(vocabulary, token, size, vocabulary->size, err) < 0)
         return -1;
 
-    buffer_append(&vocabulary->line_starts, &vocabulary->lines.size, sizeof(size_t));
-    buffer_append(&vocabulary->lines, token, size);
-    buffer_append(&vocabulary->lines, "\n", 1);
-    if (buffer_check(&vocabulary->line_starts, err) < 0 ||
-        buffer_check(&vocabulary->lines, err) < 0)
+    buffer_append(&vocabulary->starts, &vocabulary->text.size, sizeof(size_t));
+    buffer_append(&vocabulary->text, token, size);
+    buffer_append(&vocabulary->text, "", 1);
+    if (buffer_check(&vocabulary->starts, err) < 0 || buffer_check(&vocabulary->text, err) < 0)
         return -1;
     return vocabulary->size++;
 }
@@ -75,98 +71,45 @@ int32_t vocabulary_find(const struct vocabulary *vocabulary, const char *token, 
 
 const char *vocabulary_token(const struct vocabulary *vocabulary, int32_t id, size_t *size)
 {
-    const char *token = vocabulary->lines.data + ((size_t *)vocabulary->line_starts.data)[id];
+    const char *token = vocabulary->text.data + ((size_t *)vocabulary->starts.data)[id];
 
-    *size = strcspn(token, "\n");
+    if (size != NULL)
+        *size = strlen(token);
     return token;
 }
 
-int vocabulary_complete(struct vocabulary *vocabulary, struct pt_error *err)
+bool vocabulary_uses(const struct vocabulary *vocabulary, int32_t id)
 {
-    for (int token = 0; token < SPECIAL_TOKENS; token++) {
-        const char *name = special_token_names[token];
+    size_t size;
+    const char *token = vocabulary_token(vocabulary, id, &size);
 
-        vocabulary->special_ids[token] = vocabulary_find(vocabulary, name, strlen(name));
-        if (vocabulary->special_ids[token] == NO_TOKEN)
-            return pt_reject(err,
-                             "no line is %s; use a BERT-style WordPiece vocabulary, which has one "
-                             "token on each line and nothing else",
-                             name);
-    }
-    vocabulary->continuation_node = find_node(vocabulary, CONTINUATION, strlen(CONTINUATION));
-    return 0;
+    return vocabulary_find(vocabulary, token, size) == id;
 }
 
-/* The longest token below node that starts *text, which then moves past it. */
-static int32_t take_longest(const struct vocabulary *vocabulary, int32_t node, const char **text,
-                            const char *end)
+int32_t vocabulary_take_longest(const struct vocabulary *vocabulary, const char *prefix,
+                                struct text_span *text)
 {
+    int32_t node = find_node(vocabulary, prefix, strlen(prefix));
     int32_t longest = NO_TOKEN;
 
-    for (const char *next = *text; next < end;) {
+    for (const char *next = text->start; next < text->end;) {
         node = table_get(&vocabulary->nodes, edge(node, *next++));
         if (node == NO_NODE)
             break;
 
         if (node_ids(vocabulary)[node] != NO_TOKEN) {
             longest = node_ids(vocabulary)[node];
-            *text = next;
+            text->start = next;
         }
     }
     return longest;
 }
 
-/* Returns the count of pieces, or 0 when the word cannot be spelt. */
-static int cut_word(const struct vocabulary *vocabulary, const struct word *word,
-                    int32_t pieces[WORD_MOST_CHARACTERS])
-{
-    const char *end = word->text + word->size;
-    int count = 0;
-
-    if (word->characters > WORD_MOST_CHARACTERS)
-        return 0;
-
-    for (const char *next = word->text; next < end; count++) {
-        int32_t node = count == 0 ? ROOT_NODE : vocabulary->continuation_node;
-
-        pieces[count] = take_longest(vocabulary, node, &next, end);
-        if (pieces[count] == NO_TOKEN)
-            return 0;
-    }
-    return count;
-}
-
-int64_t vocabulary_encode(const struct vocabulary *vocabulary, const char *text, int32_t *ids,
-                          int64_t max_length)
-{
-    struct word word;
-    int32_t pieces[WORD_MOST_CHARACTERS];
-    int64_t length = 0;
-
-    ids[length++] = vocabulary->special_ids[SPECIAL_START];
-    while (length < max_length - 1 && word_read(&text, vocabulary->lower_case, &word)) {
-        int count = cut_word(vocabulary, &word, pieces);
-
-        if (count == 0)
-            pieces[count++] = vocabulary->special_ids[SPECIAL_UNKNOWN];
-        for (int i = 0; i < count && length < max_length - 1; i++)
-            ids[length++] = pieces[i];
-    }
-    ids[length++] = vocabulary->special_ids[SPECIAL_END];
-    return length;
-}
-
-int64_t vocabulary_fingerprint(const struct vocabulary *vocabulary)
-{
-    uint64_t hash = hash_bytes(vocabulary->lines.data, vocabulary->lines.size);
-
-    return (int64_t)(hash >> 16) ^ vocabulary->lower_case;
-}
-
 void vocabulary_free(struct vocabulary *vocabulary)
 {
-    buffer_free(&vocabulary->lines);
-    buffer_free(&vocabulary->line_starts);
+    buffer_free(&vocabulary->text);
+    buffer_free(&vocabulary->starts);
     table_free(&vocabulary->nodes);
     buffer_free(&vocabulary->node_ids);
+    vocabulary->size = 0;
 }

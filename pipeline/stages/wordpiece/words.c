@@ -1,94 +1,59 @@
 #include "pipeline/stages/wordpiece/words.h"
 
-#include <string.h>
+#include "pipeline/stages/wordpiece/character.h"
 
-#include "base/text.h"
-
-/* Set in every lower-case ASCII letter, and in every digit. */
+/* Set in every lower-case ASCII letter. */
 #define ASCII_LOWER_BIT 0x20
 
-const char *const special_token_names[SPECIAL_TOKENS] = {"[PAD]", "[UNK]", "[CLS]", "[SEP]",
-                                                         "[MASK]"};
-
-static void append(struct word *word, const char *text, size_t size, size_t characters)
+/* Normalized text holds no control characters, so the rest of ASCII is blank or punctuation. */
+static bool is_in_word(const char *character)
 {
-    word->characters += characters;
-    if (word->characters <= WORD_MOST_CHARACTERS) {
-        memcpy(word->text + word->size, text, size);
-        word->size += size;
+    unsigned byte = (unsigned char)*character;
+
+    if (byte < 0x80)
+        return (byte | ASCII_LOWER_BIT) - 'a' < 26 || byte - '0' < 10;
+    return character_role(character_code(character)) != CHARACTER_PUNCTUATION;
+}
+
+bool word_take(struct text_span *text, struct text_span *word)
+{
+    const char *next = text->start;
+
+    while (next < text->end && *next == ' ')
+        next++;
+    if (next == text->end)
+        return false;
+
+    word->start = next;
+    while (next < text->end && is_in_word(next))
+        next += character_size(*next);
+    if (next == word->start)
+        next += character_size(*next);
+
+    word->end = next;
+    text->start = next;
+    return true;
+}
+
+bool word_is_too_long(struct text_span word)
+{
+    for (int i = 0; i < WORD_MOST_CHARACTERS && word.start < word.end; i++)
+        word.start += character_size(*word.start);
+    return word.start < word.end;
+}
+
+int word_cut(const struct vocabulary *vocabulary, struct text_span word,
+             int32_t pieces[WORD_MOST_CHARACTERS])
+{
+    int count = 0;
+
+    if (word_is_too_long(word))
+        return 0;
+
+    for (; word.start < word.end; count++) {
+        pieces[count] = vocabulary_take_longest(vocabulary, count == 0 ? "" : CONTINUATION, &word);
+        if (pieces[count] == NO_TOKEN)
+            return 0;
     }
-}
-
-static bool is_ascii_alphanumeric(char byte)
-{
-    return (unsigned)((byte | ASCII_LOWER_BIT) - 'a') < 26 || (unsigned)(byte - '0') < 10;
-}
-
-/* The fast path, which most of most text takes. Returns the end of the run. */
-static const char *append_ascii_run(struct word *word, const char *text, bool lower_case)
-{
-    int case_bit = lower_case ? ASCII_LOWER_BIT : 0;
-    size_t characters = word->characters;
-    size_t size = word->size;
-
-    for (; is_ascii_alphanumeric(*text); text++)
-        if (++characters <= WORD_MOST_CHARACTERS)
-            word->text[size++] = (char)(*text | case_bit);
-
-    word->characters = characters;
-    word->size = size;
-    return text;
-}
-
-static struct character read_other(const char *text, bool lower_case)
-{
-    if (*text == ' ')
-        return (struct character){CHARACTER_BLANK, .source_size = 1};
-    if (*text > ' ' && *text <= '~')
-        return (struct character){CHARACTER_ALONE, 1, .text = {*text}, .size = 1, .parts = 1};
-    return character_read(text, lower_case);
-}
-
-/* Returns the bytes of text that the word takes. */
-static size_t take_alone(struct word *word, const char *text, const struct character *character)
-{
-    for (int token = 0; *text == '[' && token < SPECIAL_TOKENS; token++) {
-        const char *name = special_token_names[token];
-
-        if (text_starts_with(text, name)) {
-            word->special = true;
-            append(word, name, strlen(name), strlen(name));
-            return word->size;
-        }
-    }
-    append(word, character->text, character->size, character->parts);
-    return character->source_size;
-}
-
-bool word_read(const char **text, bool lower_case, struct word *word)
-{
-    const char *next = *text;
-
-    word->characters = 0;
-    word->size = 0;
-    word->special = false;
-
-    while (*(next = append_ascii_run(word, next, lower_case)) != '\0') {
-        struct character character = read_other(next, lower_case);
-
-        if (character.role == CHARACTER_ALONE) {
-            if (word->characters == 0)
-                next += take_alone(word, next, &character);
-            break;
-        }
-
-        next += character.source_size;
-        if (character.role == CHARACTER_BLANK && word->characters > 0)
-            break;
-        if (character.parts > 0)
-            append(word, character.text, character.size, character.parts);
-    }
-
-    *text = next;
-    return word->characters > 0;
+    return count;
 }

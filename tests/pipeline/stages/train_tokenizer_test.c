@@ -3,8 +3,8 @@
 
 #include "base/memory.h"
 #include "pipeline/stages/text/lines.h"
+#include "pipeline/stages/tokenizer/tokenizer.h"
 #include "pipeline/stages/wordpiece/census.h"
-#include "pipeline/stages/wordpiece/folder.h"
 #include "tests/pipeline/stages/harness.h"
 #include "tests/support/test.h"
 
@@ -42,7 +42,7 @@ START_TEST(the_vocabulary_is_the_commonest_merges)
 END_TEST
 
 struct piece_count {
-    struct vocabulary vocabulary;
+    struct tokenizer *tokenizer;
     int64_t pieces;
 };
 
@@ -50,9 +50,11 @@ static int count_pieces(void *context, const struct line *line, struct pt_error 
 {
     struct piece_count *count = context;
     int32_t ids[512];
+    struct token_row row = {.ids = ids, .max_length = COUNT_OF(ids)};
 
-    (void)err;
-    count->pieces += vocabulary_encode(&count->vocabulary, line->text, ids, COUNT_OF(ids)) - 2;
+    if (tokenizer_encode(count->tokenizer, line->text, &row, err) < 0)
+        return -1;
+    count->pieces += row.length - 2;
     return 0;
 }
 
@@ -60,7 +62,7 @@ START_TEST(it_cuts_unseen_text_as_finely_as_hugging_faces_trainer)
 {
     struct pt_error err;
     struct piece_count count = {0};
-    cJSON *reference = json_load(PTFLOW_SOURCE_DIR "/tests/fixtures/wordpiece/trainer.json", &err);
+    cJSON *reference = json_load(PTFLOW_SOURCE_DIR "/tests/fixtures/tokenizer/trainer.json", &err);
     double expected;
 
     assert_made(reference);
@@ -70,12 +72,13 @@ START_TEST(it_cuts_unseen_text_as_finely_as_hugging_faces_trainer)
     run_stage(&train_tokenizer_stage, "{'data': '" DEBTAGS "', 'size': 8000}", "again", 1);
     assert_same_folders("out", "again");
 
-    assert_ok(tokenizer_folder_load("out", &count.vocabulary, &err));
+    count.tokenizer = tokenizer_load("out", &err);
+    assert_made(count.tokenizer);
     assert_ok(lines_visit(DEBTAGS "/tst_X.txt.gz", count_pieces, &count, &err));
-    ck_assert_int_eq(count.vocabulary.size, 8000);
+    ck_assert_int_eq(tokenizer_facts(count.tokenizer).size, 8000);
     ck_assert_double_eq_tol((double)count.pieces, expected, 0.005 * expected);
 
-    vocabulary_free(&count.vocabulary);
+    tokenizer_destroy(count.tokenizer);
     cJSON_Delete(reference);
 }
 END_TEST

@@ -1,0 +1,40 @@
+/* pipeline/stages/tokenizer/bpe.h - byte-level BPE: a word's bytes, merged pair by pair.
+ *
+ * The pair that is earliest in the list goes first, and of equal pairs the leftmost. A word of n
+ * bytes takes n log n steps. A zeroed bpe is empty and ready. */
+#pragma once
+
+#include <limits.h>
+
+#include "pipeline/stages/wordpiece/vocabulary.h"
+
+struct merge {
+    int32_t left;
+    int32_t right;
+    int32_t joined;
+};
+
+struct bpe {
+    int32_t byte_ids[UCHAR_MAX + 1];
+    struct buffer merges; /* struct merge, by rank */
+    struct table ranks;   /* by left and right */
+
+    /* Room to work in, which is kept from word to word. */
+    struct buffer symbols;
+    struct buffer queue;
+};
+
+/* Finds the token of each byte. A vocabulary that could not spell all text is bad input. */
+int bpe_start(struct bpe *bpe, const struct vocabulary *vocabulary, struct pt_error *err);
+
+/* Gives a merge the next rank. Of equal merges the last one counts. */
+int bpe_add_pair(struct bpe *bpe, const struct vocabulary *vocabulary, struct text_span left,
+                 struct text_span right, struct pt_error *err);
+/* The same, from the two tokens with white space between them. */
+int bpe_add_line(struct bpe *bpe, const struct vocabulary *vocabulary, const char *line,
+                 struct pt_error *err);
+
+/* Appends an int32_t to ids for each piece of a word that is not empty. */
+int bpe_cut(struct bpe *bpe, struct text_span word, struct buffer *ids, struct pt_error *err);
+
+void bpe_free(struct bpe *bpe);

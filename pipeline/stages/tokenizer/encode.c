@@ -1,0 +1,151 @@
+/* pipeline/stages/tokenizer/encode.c - the steps from text to ids, in Hugging Face's order.
+ *
+ * Added tokens are taken out of the raw text, what lies between them is normalized, and the added
+ * tokens for normalized text are taken out of that. The rest is cut into words, and those into
+ * pieces. Each step stops once the row has overflowed. */
+#include "pipeline/stages/tokenizer/parts.h"
+
+#include "base/hash.h"
+#include "base/memory.h"
+#include "pipeline/stages/tokenizer/byte_words.h"
+#include "pipeline/stages/wordpiece/words.h"
+
+typedef int text_encoder(struct tokenizer *tokenizer, struct text_span text, struct token_row *row,
+                         struct pt_error *err);
+
+/* Leaves room for the end token. */
+static bool append(const struct tokenizer *tokenizer, int32_t id, struct token_row *row)
+{
+    if (row->length + (tokenizer->end_id != NO_TOKEN) >= row->max_length) {
+        row->is_cut = true;
+        return false;
+    }
+
+    row->ids[row->length++] = id;
+    return true;
+}
+
+static void append_pieces(const struct tokenizer *tokenizer, const int32_t *ids, size_t count,
+                          struct token_row *row)
+{
+    for (size_t i = 0; i < count && append(tokenizer, ids[i], row); i++)
+        row->unknown += ids[i] == tokenizer->unknown_id;
+}
+
+static int cut_word(struct tokenizer *tokenizer, struct text_span word, struct pt_error *err)
+{
+    buffer_truncate(&tokenizer->pieces, 0);
+    if (tokenizer->model == MODEL_BPE)
+        return bpe_cut(&tokenizer->bpe, word, &tokenizer->pieces, err);
+
+    int32_t ids[WORD_MOST_CHARACTERS];
+    int count = word_cut(&tokenizer->vocabulary, word, ids);
+
+    if (count == 0)
+        ids[count++] = tokenizer->unknown_id;
+    buffer_append(&tokenizer->pieces, ids, count * sizeof *ids);
+    return buffer_check(&tokenizer->pieces, err);
+}
+
+static void remember(struct cached_word *slot, struct text_span word, const int32_t *ids,
+                     size_t count)
+{
+    if (text_span_size(word) > sizeof slot->text || count > COUNT_OF(slot->ids))
+        return;
+
+    slot->size = (uint8_t)text_span_size(word);
+    slot->count = (uint8_t)count;
+    memcpy(slot->text, word.start, slot->size);
+    memcpy(slot->ids, ids, count * sizeof *ids);
+}
+
+static int encode_word(struct tokenizer *tokenizer, struct text_span word, struct token_row *row,
+                       struct pt_error *err)
+{
+    size_t size = text_span_size(word);
+    struct cached_word *slot = &tokenizer->cache[hash_bytes(word.start, size) % WORD_CACHE_SLOTS];
+
+    if (slot->size == size && memcmp(slot->text, word.start, size) == 0) {
+        append_pieces(tokenizer, slot->ids, slot->count, row);
+        return 0;
+    }
+
+    if (cut_word(tokenizer, word, err) < 0)
+        return -1;
+
+    const int32_t *ids = (const int32_t *)tokenizer->pieces.data;
+    size_t count = tokenizer->pieces.size / sizeof *ids;
+
+    remember(slot, word, ids, count);
+    append_pieces(tokenizer, ids, count, row);
+    return 0;
+}
+
+static int prefix_space(struct buffer *prefixed, struct text_span *text, struct pt_error *err)
+{
+    buffer_truncate(prefixed, 0);
+    buffer_append(prefixed, " ", 1);
+    buffer_append(prefixed, text->start, text_span_size(*text));
+    if (buffer_check(prefixed, err) < 0)
+        return -1;
+
+    *text = (struct text_span){prefixed->data, prefixed->data + prefixed->size};
+    return 0;
+}
+
+static int encode_words(struct tokenizer *tokenizer, struct text_span text, struct token_row *row,
+                        struct pt_error *err)
+{
+    bool is_bpe = tokenizer->model == MODEL_BPE;
+    struct text_span word;
+
+    if (tokenizer->add_prefix_space && *text.start != ' ' &&
+        prefix_space(&tokenizer->prefixed, &text, err) < 0)
+        return -1;
+
+    while (!row->is_cut && (is_bpe ? byte_word_take(&text, &word) : word_take(&text, &word)))
+        if (encode_word(tokenizer, word, row, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Appends the tokens that the finder finds, and hands on each stretch of text between them. */
+static int encode_around(struct tokenizer *tokenizer, const struct token_finder *finder,
+                         text_encoder *encode_between, struct text_span text, struct token_row *row,
+                         struct pt_error *err)
+{
+    struct token_search search = {finder, text, text.start};
+    struct text_span before;
+    int32_t id;
+
+    do {
+        id = token_search_next(&search, &before);
+        if (text_span_size(before) > 0 && encode_between(tokenizer, before, row, err) < 0)
+            return -1;
+    } while (id != NO_TOKEN && append(tokenizer, id, row));
+    return 0;
+}
+
+static int encode_normalized(struct tokenizer *tokenizer, struct text_span text,
+                             struct token_row *row, struct pt_error *err)
+{
+    if (tokenizer->model == MODEL_WORDPIECE &&
+        normalizer_apply(&tokenizer->normalizer, &text, err) < 0)
+        return -1;
+    return encode_around(tokenizer, &tokenizer->added.normalized, encode_words, text, row, err);
+}
+
+int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token_row *row,
+                     struct pt_error *err)
+{
+    *row = (struct token_row){.ids = row->ids, .max_length = row->max_length};
+
+    if (tokenizer->start_id != NO_TOKEN)
+        append(tokenizer, tokenizer->start_id, row);
+    if (encode_around(tokenizer, &tokenizer->added.raw, encode_normalized, text_span_of(text), row,
+                      err) < 0)
+        return -1;
+    if (tokenizer->end_id != NO_TOKEN)
+        row->ids[row->length++] = tokenizer->end_id;
+    return 0;
+}

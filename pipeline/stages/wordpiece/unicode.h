@@ -1,0 +1,62 @@
+/* pipeline/stages/wordpiece/unicode.h - walk valid UTF-8, and look its characters up in ranges. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define UTF8_MOST_BYTES 4
+
+/* Whole characters, with no NUL among them and perhaps none after them. */
+struct text_span {
+    const char *start;
+    const char *end;
+};
+
+static inline struct text_span text_span_of(const char *text)
+{
+    return (struct text_span){text, text + strlen(text)};
+}
+
+static inline size_t text_span_size(struct text_span text)
+{
+    return (size_t)(text.end - text.start);
+}
+
+/* The bytes in the character that starts with this one. */
+static inline size_t character_size(char first)
+{
+    unsigned char byte = (unsigned char)first;
+
+    return 1 + (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+}
+
+static inline int32_t character_code(const char *character)
+{
+    size_t size = character_size(*character);
+    int32_t code = *character & (size == 1 ? 0x7f : 0x7f >> size);
+
+    for (size_t i = 1; i < size; i++)
+        code = code << 6 | (character[i] & 0x3f);
+    return code;
+}
+
+/* The character that ends here. */
+static inline const char *character_before(const char *end)
+{
+    do
+        end--;
+    while ((*end & 0xc0) == 0x80);
+    return end;
+}
+
+struct code_range {
+    int32_t first;
+    int32_t last;
+    int32_t value;
+};
+
+/* The ranges rise. NULL if none holds the code. */
+const struct code_range *code_range_find(const struct code_range *ranges, size_t count,
+                                         int32_t code);
