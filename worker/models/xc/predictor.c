@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "pipeline/stages/outputs.h"
-#include "worker/models/xc/label_names.h"
+#include "worker/models/xc/name_list.h"
 #include "worker/models/xc/xc.h"
 
 /* A batch is full at either. Rows share a pass over the classifier, and tokens decide memory. */
@@ -23,7 +23,7 @@ struct prediction {
     const struct xc *xc;
     int64_t top;
     struct text_reader reader;
-    struct label_names names;
+    struct name_list names;
     struct feed batch;
 };
 
@@ -35,7 +35,7 @@ static int load_names(struct prediction *prediction, const char *folder, struct 
         return -1;
     if (!path_is_taken(path))
         return 0;
-    return label_names_load(&prediction->names, path, prediction->xc->label_count, err);
+    return name_list_load(&prediction->names, path, prediction->xc->label_count, err);
 }
 
 static int prepare(struct prediction *prediction, const char *folder, struct pt_error *err)
@@ -59,7 +59,7 @@ static void destroy(void *state)
 
     for (int i = 0; i < FEED_ARRAYS; i++)
         buffer_free(&prediction->batch.arrays[i]);
-    label_names_free(&prediction->names);
+    name_list_free(&prediction->names);
     text_reader_close(&prediction->reader);
     free(prediction);
 }
@@ -154,7 +154,7 @@ static void print_row(const struct prediction *prediction, const int32_t *labels
     buffer_print(out, "],\"labels\":[");
     for (int64_t i = 0; i < prediction->top; i++) {
         buffer_print(out, "%s", i > 0 ? "," : "");
-        label_names_print(&prediction->names, labels[i], out);
+        name_list_print(&prediction->names, labels[i], out);
     }
 
     buffer_print(out, "],\"scores\":[");

@@ -1,4 +1,4 @@
-#include "worker/models/xc/label_names.h"
+#include "worker/models/xc/name_list.h"
 
 #include <stdlib.h>
 
@@ -7,14 +7,14 @@
 #include "pipeline/stages/text/lines.h"
 
 struct loading {
-    struct label_names *names;
+    struct name_list *names;
     int64_t lines; /* less any blank ones past the last label's */
 };
 
 static int add_name(void *context, const struct line *line, struct pt_error *err)
 {
     struct loading *loading = context;
-    struct label_names *names = loading->names;
+    struct name_list *names = loading->names;
     bool is_surplus = line->number > names->count;
 
     if (!is_surplus || line->size > 0)
@@ -27,8 +27,7 @@ static int add_name(void *context, const struct line *line, struct pt_error *err
     return buffer_check(&names->text, err);
 }
 
-int label_names_load(struct label_names *names, const char *path, int64_t count,
-                     struct pt_error *err)
+int name_list_load(struct name_list *names, const char *path, int64_t count, struct pt_error *err)
 {
     struct loading loading = {.names = names};
 
@@ -45,13 +44,13 @@ int label_names_load(struct label_names *names, const char *path, int64_t count,
     return 0;
 }
 
-void label_names_free(struct label_names *names)
+void name_list_free(struct name_list *names)
 {
     buffer_free(&names->text);
     free(names->starts);
 }
 
-void label_names_print(const struct label_names *names, int32_t label, struct buffer *out)
+void name_list_print(const struct name_list *names, int32_t label, struct buffer *out)
 {
     if (names->count > 0)
         json_print_string(out, names->text.data + names->starts[label]);
