@@ -93,10 +93,11 @@ int names_check_split(const char *folder, const char *split, struct pt_error *er
     cJSON_ArrayForEach(each, manifest_splits(manifest))
         suggestion_offer(&suggestion, each->string);
     if (json_member(manifest_splits(manifest), split) == NULL)
-        status = pt_reject(err,
-                           "the data has no split '%.100s'; choose from %s, or add it to the data "
-                           "(data_options.val holds some training rows out as val)",
-                           split, suggestion.names);
+        status = pt_reject(err, "the data has no split '%.100s'; %s", split,
+                           strcmp(split, VALIDATION_SPLIT) == 0
+                               ? "hold some training rows out with the data stages' "
+                                 "data_options.val, or name another split"
+                               : suggestion_text(&suggestion));
 
     cJSON_Delete(manifest);
     return status;

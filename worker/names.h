@@ -3,6 +3,9 @@
 
 #include "worker/models/model.h"
 
+/* The split that is validated unless the recipe names another. */
+#define VALIDATION_SPLIT "val"
+
 /* A member of `inputs`. */
 extern const struct option named_input_option;
 

@@ -1,6 +1,5 @@
 #include "tests/ckpt/saving.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"

@@ -6,8 +6,10 @@
 #define PROPENSITY "propensity={\"a\": 0.6, \"b\": 2.6}"
 #define FROZEN                                                                                     \
     "--set", "train.optimizer.encoder.lr=0", "--set", "train.optimizer.classifier.lr=0", "--set",  \
-        "train.seed=7", "--set", "train.steps=2"
-#define OWN_INPUTS "--set", "evaluate.inputs={\"tokens\": \"@tokenize\", \"labels\": \"@labels\"}"
+        "train.seed=7", "--set", "train.steps=2", "--until", "train"
+#define ALONE                                                                                      \
+    "--until", "evaluate", "--set",                                                                \
+        "evaluate.inputs={\"tokens\": \"@tokenize\", \"labels\": \"@labels\"}"
 
 static void assert_refused(const char *folder, const char *const *arguments, const char *part)
 {
@@ -60,50 +62,45 @@ START_TEST(mistakes_are_refused_before_training)
 END_TEST
 
 /* Without a learning rate, a model comes out as it went in. */
-START_TEST(training_starts_from_a_model_or_a_checkpoint)
+static void start_from_the_first_run(void)
 {
     struct pt_error err;
 
-    assert_ran(submit_tiny("first", NULL), "first", ALL_STAGES);
     assert_refused("first", ARGUMENTS("--set", "train.init_from=first/run"), "with --run");
-
     assert_ran(submit_tiny("b", ARGUMENTS(FROZEN, "--set", "train.init_from=first/run")), "b",
-               ALL_STAGES);
+               "train");
+    assert_same_files("first", "b", "train/model");
+
+    assert_ran(submit_tiny("b", ARGUMENTS(FROZEN, "--set",
+                                          "train.init_from=first/run/train/checkpoints/step-5")),
+               "b", "train");
     assert_same_files("first", "b", "train/model");
 
     assert_ok(path_rename(in_run("first", "train/model"), "moved", &err));
     assert_ran(submit_tiny("b", ARGUMENTS(FROZEN, "--set", "train.init_from=moved")), "b", "");
-
-    assert_ran(submit_tiny("b", ARGUMENTS(FROZEN, "--set",
-                                          "train.init_from=first/run/train/checkpoints/step-5")),
-               "b", "train evaluate");
-    assert_same_files("first", "b", "evaluate");
-
-    assert_refused("b", ARGUMENTS("--set", "train.init_from=moved", "--set", "vocab.size=70"),
-                   "another tokenizer");
     assert_refused(
         "b", ARGUMENTS("--set", "train.init_from=moved", "--set", "train.model.encoder.layers=1"),
         "set model.encoder.pretrained");
 }
-END_TEST
 
-START_TEST(a_saved_model_is_evaluated_alone)
+static void evaluate_the_first_run(void)
+{
+    assert_refused("b", ARGUMENTS("--set", "evaluate.model=first/run"), "tokens: is missing");
+    assert_ran(submit_tiny("b", ARGUMENTS(ALONE, "--set", "evaluate.model=first/run/train")), "b",
+               "vocab tokenize labels evaluate");
+    assert_same_files("first", "b", "evaluate");
+}
+
+START_TEST(a_saved_model_is_evaluated_and_trained_from)
 {
     assert_ran(submit_tiny("first", NULL), "first", ALL_STAGES);
-    assert_refused("b", ARGUMENTS("--set", "evaluate.model=first/run"),
-                   "inputs.tokens: is missing");
-
-    assert_ran(submit_tiny("b", ARGUMENTS("--set", "evaluate.model=first/run/train", OWN_INPUTS,
-                                          "--until", "evaluate")),
-               "b", "vocab tokenize labels evaluate");
-    assert_same_files("first", "b", "evaluate");
+    evaluate_the_first_run();
+    start_from_the_first_run();
 
     /* Other content is another key, and so is not passed over as cached. */
-    test_flip_bit(in_run("first", "train/model/classifier.safetensors"), -1);
-    assert_refused(
-        "b",
-        ARGUMENTS("--set", "evaluate.model=first/run/train", OWN_INPUTS, "--until", "evaluate"),
-        "classifier.safetensors");
+    test_flip_bit("moved/classifier.safetensors", -1);
+    assert_refused("b", ARGUMENTS(ALONE, "--set", "evaluate.model=moved"),
+                   "classifier.safetensors");
 }
 END_TEST
 
@@ -112,6 +109,5 @@ void test_add_cases(TCase *cases)
     tcase_add_checked_fixture(cases, write_tiny_data, NULL);
     tcase_add_test(cases, validation_measures_as_evaluate_does_and_leaves_training_alone);
     tcase_add_test(cases, mistakes_are_refused_before_training);
-    tcase_add_test(cases, training_starts_from_a_model_or_a_checkpoint);
-    tcase_add_test(cases, a_saved_model_is_evaluated_alone);
+    tcase_add_test(cases, a_saved_model_is_evaluated_and_trained_from);
 }

@@ -1,7 +1,6 @@
 /* Each call of a save and its commit fails in turn, or is the last that its process makes. This
  * works on ckpt/ directly, since there are dozens of them; disk_test.c takes some through a run. */
 #include <errno.h>
-#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -28,7 +27,7 @@ static int save_share(int attempt, int rank, int64_t step)
 {
     struct ckpt_writer *writer = create_writer(attempt, rank, KEEP);
     cJSON *state = cJSON_CreateObject();
-    struct ckpt_save save = {.step = step, .state = state, .score = NAN, .log = "log"};
+    struct ckpt_save save = {.step = step, .state = state, .log = "log"};
 
     add_elements(writer, &tensor, span_share(all_of(&tensor).count, RANKS, rank), step);
 

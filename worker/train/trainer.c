@@ -10,21 +10,15 @@
 #include "worker/train/init_from.h"
 #include "worker/train/journal.h"
 #include "worker/train/result.h"
-#include "worker/train/schedule.h"
-#include "worker/train/skips.h"
 #include "worker/train/snapshot.h"
-#include "worker/train/step.h"
+#include "worker/train/updater.h"
 
 struct trainer {
     const struct stage_job *job;
     const struct train_config *config;
     struct replica replica;
-    struct stepper stepper;
-    struct schedule schedule;
-    struct optimizer *optimizer;
-    struct loss_scale_config scaling;
+    struct updater updater;
     struct stored_tensors state;
-    struct skips skips;
     struct validation validation;
 
     struct cadence cadence;
@@ -44,12 +38,12 @@ static void plan_steps(struct trainer *trainer)
     int64_t steps = config->steps > 0 ? config->steps : config->epochs * epoch_steps;
 
     trainer->cadence = (struct cadence){.config = &config->checkpoint, .epoch_steps = epoch_steps};
-    trainer->schedule = schedule_from(config->schedule, steps);
-    if (trainer->job->rank == 0 && trainer->schedule.warmup_steps >= steps)
+    trainer->updater.schedule = schedule_from(config->schedule, steps);
+    if (trainer->job->rank == 0 && trainer->updater.schedule.warmup_steps >= steps)
         reporter_warn(trainer->job->reporter,
                       "schedule.warmup_steps is %" PRId64 " and the run has %" PRId64
                       " steps, so the rate never reaches its peak; lower it, or train longer",
-                      trainer->schedule.warmup_steps, steps);
+                      trainer->updater.schedule.warmup_steps, steps);
 }
 
 static int open_model(struct trainer *trainer, struct pt_error *err)
@@ -65,17 +59,20 @@ static int open_model(struct trainer *trainer, struct pt_error *err)
     };
 
     if (replica_open(replica, trainer->job, &settings, err) < 0 ||
-        stepper_open(&trainer->stepper, replica, err) < 0)
+        stepper_open(&trainer->updater.stepper, replica, err) < 0)
         return -1;
 
-    trainer->stepper.micro_graph.recomputes = config->recompute;
-    trainer->scaling = loss_scale_config_for(&config->loss_scale, replica->precision->format);
+    trainer->updater.stepper.micro_graph.recomputes = config->recompute;
+    trainer->updater.scaling =
+        loss_scale_config_for(&config->loss_scale, replica->precision->format);
+    trainer->updater.seed = (uint64_t)config->seed;
     plan_steps(trainer);
 
-    trainer->optimizer = optimizer_create(&replica->parameters, config->optimizer, err);
-    if (trainer->optimizer == NULL)
+    trainer->updater.optimizer = optimizer_create(&replica->parameters, config->optimizer, err);
+    if (trainer->updater.optimizer == NULL)
         return -1;
-    return stored_tensors_list(&trainer->state, &replica->parameters, trainer->optimizer, err);
+    return stored_tensors_list(&trainer->state, &replica->parameters, trainer->updater.optimizer,
+                               err);
 }
 
 static int open_validation(struct trainer *trainer, struct pt_error *err)
@@ -84,11 +81,11 @@ static int open_validation(struct trainer *trainer, struct pt_error *err)
 
     trainer->validation = (struct validation){
         .config = &config->validation,
-        .stepper = &trainer->stepper,
+        .stepper = &trainer->updater.stepper,
         .batch_size = config->batch_size,
         .micro_batch_size = config->micro_batch_size,
         .epoch_steps = trainer->cadence.epoch_steps,
-        .last_step = trainer->schedule.steps,
+        .last_step = trainer->updater.schedule.steps,
     };
     return validation_open(&trainer->validation, config->inputs, err);
 }
@@ -113,10 +110,10 @@ static int open_writer(struct trainer *trainer, struct pt_error *err)
 /* May come twice. */
 static void release_step_memory(struct trainer *trainer)
 {
-    stepper_close(&trainer->stepper);
-    trainer->stepper = (struct stepper){0};
-    optimizer_destroy(trainer->optimizer);
-    trainer->optimizer = NULL;
+    stepper_close(&trainer->updater.stepper);
+    trainer->updater.stepper = (struct stepper){0};
+    optimizer_destroy(trainer->updater.optimizer);
+    trainer->updater.optimizer = NULL;
 }
 
 static void close_trainer(struct trainer *trainer)
@@ -127,7 +124,7 @@ static void close_trainer(struct trainer *trainer)
     release_step_memory(trainer);
     journal_close(&trainer->journal);
     validation_close(&trainer->validation);
-    buffer_free(&trainer->skips.steps);
+    buffer_free(&trainer->updater.skips.steps);
     free(trainer->state.items);
     replica_close(&trainer->replica);
 }
@@ -140,7 +137,7 @@ static int restart_batches(struct trainer *trainer, struct pt_error *err)
         .shuffle = true,
         .seed = (uint64_t)trainer->config->seed,
         .first_step = trainer->now.step + 1,
-        .last_step = trainer->schedule.steps,
+        .last_step = trainer->updater.schedule.steps,
     };
 
     batches_destroy(trainer->batches);
@@ -167,7 +164,7 @@ static int restart_journal(struct trainer *trainer, struct pt_error *err)
 
 static int start_afresh(struct trainer *trainer, struct pt_error *err)
 {
-    trainer->now.loss_scale = (struct loss_scale){.value = (float)trainer->scaling.initial};
+    trainer->now.loss_scale = (struct loss_scale){.value = (float)trainer->updater.scaling.initial};
     if (trainer->config->init_from != NULL)
         return init_from_load(&trainer->replica, trainer->config->init_from, err);
     return first_weights_set(&trainer->replica, (uint64_t)trainer->config->seed, err);
@@ -193,27 +190,11 @@ static int resume(struct trainer *trainer, int64_t at_most, struct pt_error *err
     trainer->saved_step = trainer->now.step;
     trainer->cadence.saved_s = machine_time_s();
     printf("%s: from step %" PRId64 " of %" PRId64 ", on %s, in %s\n", job->name, trainer->now.step,
-           trainer->schedule.steps, replica->compute.device->name, replica->precision->name);
+           trainer->updater.schedule.steps, replica->compute.device->name,
+           replica->precision->name);
     reporter_phase(job->reporter, "training");
-    reporter_progress(job->reporter, trainer->now.step, trainer->schedule.steps, "steps");
+    reporter_progress(job->reporter, trainer->now.step, trainer->updater.schedule.steps, "steps");
     return 0;
-}
-
-enum step_outcome {
-    STEP_APPLIED,
-    STEP_SKIPPED,    /* it diverged once, and is passed over */
-    STEP_OVERFLOWED, /* only fused parameters took it, and the loss scale falls */
-    STEP_DIVERGED,
-};
-
-static enum step_outcome judge(const struct trainer *trainer, const struct tally *tally)
-{
-    if (!isfinite(tally->loss))
-        return STEP_DIVERGED;
-    if (isfinite(tally->gradient_squares))
-        return STEP_APPLIED;
-    return loss_scale_can_fall(&trainer->now.loss_scale, &trainer->scaling) ? STEP_OVERFLOWED
-                                                                            : STEP_DIVERGED;
 }
 
 static int record_skip(struct trainer *trainer, const struct tally *tally, struct pt_error *err)
@@ -222,13 +203,13 @@ static int record_skip(struct trainer *trainer, const struct tally *tally, struc
     const char *culprit = isfinite(tally->loss) ? "gradient" : "loss";
     int64_t step = trainer->now.step + 1;
 
-    if (skips_count(&trainer->skips) >= trainer->config->max_skips)
+    if (skips_count(&trainer->updater.skips) >= trainer->config->max_skips)
         return pt_give_up(err,
                           "the %s of step %" PRId64 " is not finite, and max_skips (%" PRId64
                           ") is used up; lower the optimizer's lr, or raise schedule.warmup_steps",
                           culprit, step, trainer->config->max_skips);
 
-    if (skips_add(&trainer->skips, step, err) < 0)
+    if (skips_add(&trainer->updater.skips, step, err) < 0)
         return -1;
     if (job->rank != 0)
         return 0;
@@ -237,7 +218,7 @@ static int record_skip(struct trainer *trainer, const struct tally *tally, struc
                   "the %s of step %" PRId64 " is not finite, so going back to step %" PRId64
                   " and skipping that batch",
                   culprit, step, trainer->saved_step);
-    return skips_save(&trainer->skips, job->output, err);
+    return skips_save(&trainer->updater.skips, job->output, err);
 }
 
 /* Fused parameters have already taken the bad update, so merely dropping the step would not do.
@@ -250,7 +231,7 @@ static int roll_back(struct trainer *trainer, const struct tally *tally, struct 
         snapshot_await(trainer->job->output, trainer->saved_step, err) < 0)
         return -1;
 
-    optimizer_reset(trainer->optimizer);
+    optimizer_reset(trainer->updater.optimizer);
     return resume(trainer, trainer->saved_step, err);
 }
 
@@ -259,49 +240,9 @@ static int wish_for_save(struct trainer *trainer, struct pt_error *err)
 {
     int busy = ckpt_writer_poll(trainer->writer, err);
 
-    trainer->stepper.wants_save =
+    trainer->updater.stepper.wants_save =
         busy == 0 && cadence_is_overdue(&trainer->cadence, machine_time_s());
     return busy < 0 ? -1 : 0;
-}
-
-/* The steps up to this one that were not skipped. */
-static int64_t count_computed(const struct trainer *trainer, int64_t step)
-{
-    return step - skips_count_before(&trainer->skips, step + 1);
-}
-
-static void prepare_step(struct trainer *trainer, int64_t step)
-{
-    const struct loss_scale *scale = &trainer->now.loss_scale;
-    uint64_t key = random_purpose((uint64_t)trainer->config->seed, "weight rounding");
-    struct optimizer_step settings = {
-        .update = count_computed(trainer, step) - scale->overflows,
-        .rate_factor = schedule_factor(&trainer->schedule, step),
-        .loss_scale = scale->value,
-        .key = random_derive(key, (uint64_t)step),
-    };
-
-    trainer->stepper.loss_scale = scale->value;
-    optimizer_prepare(trainer->optimizer, settings);
-}
-
-/* Returns an enum step_outcome, or -1. The update is queued before the host knows which, since the
- * device itself passes over a gradient that is not finite. */
-static int compute_step(struct trainer *trainer, const struct batch *batch, struct tally *tally,
-                        struct pt_error *err)
-{
-    struct stepper *stepper = &trainer->stepper;
-
-    prepare_step(trainer, batch->step);
-    if (skips_include(&trainer->skips, batch->step))
-        return step_skip(stepper, err) < 0 || step_finish(stepper, tally, err) < 0 ? -1
-                                                                                   : STEP_SKIPPED;
-
-    if (step_train(stepper, batch, err) < 0)
-        return -1;
-
-    optimizer_apply(trainer->optimizer, &stepper->tally->gradient_squares);
-    return step_finish(stepper, tally, err) < 0 ? -1 : (int)judge(trainer, tally);
 }
 
 /* Returns an enum step_outcome, or -1. */
@@ -315,7 +256,7 @@ static int take_step(struct trainer *trainer, struct tally *tally, struct journa
     if (batch == NULL || wish_for_save(trainer, err) < 0)
         return -1;
 
-    int outcome = compute_step(trainer, batch, tally, err);
+    int outcome = updater_take(&trainer->updater, batch, &now->loss_scale, tally, err);
 
     if (outcome < 0)
         return -1;
@@ -324,7 +265,7 @@ static int take_step(struct trainer *trainer, struct tally *tally, struct journa
         .step = batch->step,
         .epoch = batch->epoch,
         .batch = batch->hash,
-        .rate = optimizer_rate(trainer->optimizer, trainer->replica.model->type->groups),
+        .rate = optimizer_rate(trainer->updater.optimizer, trainer->replica.model->type->groups),
         .step_s = machine_time_s() - started_s,
         .skipped = outcome == STEP_SKIPPED,
         .loss = tally->loss,
@@ -334,7 +275,7 @@ static int take_step(struct trainer *trainer, struct tally *tally, struct journa
     };
 
     if (outcome == STEP_APPLIED || outcome == STEP_OVERFLOWED) {
-        loss_scale_advance(&now->loss_scale, &trainer->scaling, line->overflowed);
+        loss_scale_advance(&now->loss_scale, &trainer->updater.scaling, line->overflowed);
         reporter_loss(trainer->job->reporter, tally->loss);
     }
     return outcome;
@@ -343,7 +284,7 @@ static int take_step(struct trainer *trainer, struct tally *tally, struct journa
 static int log_step(struct trainer *trainer, const struct journal_line *line, struct pt_error *err)
 {
     trainer->now.step = line->step;
-    reporter_progress(trainer->job->reporter, line->step, trainer->schedule.steps, "steps");
+    reporter_progress(trainer->job->reporter, line->step, trainer->updater.schedule.steps, "steps");
     if (trainer->job->rank != 0)
         return 0;
 
@@ -375,7 +316,8 @@ static int log_and_save_step(struct trainer *trainer, struct journal_line *line,
     return snapshot_write(&trainer->saver, &trainer->replica, &trainer->now, save, err);
 }
 
-/* Goes a step on, or back to a checkpoint. Returns an enum stage_outcome, or -1. */
+/* Goes a step on, or back to a checkpoint. Returns STAGE_DONE if training may go on, STAGE_LEFT,
+ * or -1. So does the next. */
 static int advance(struct trainer *trainer, struct pt_error *err)
 {
     struct tally tally;
@@ -387,7 +329,7 @@ static int advance(struct trainer *trainer, struct pt_error *err)
     if (outcome == STEP_DIVERGED)
         return roll_back(trainer, &tally, err) < 0 ? -1 : STAGE_DONE;
 
-    bool last = line.step == trainer->schedule.steps;
+    bool last = line.step == trainer->updater.schedule.steps;
     bool saves = last || tally.leaving > 0 || tally.saving > 0 ||
                  cadence_is_due(&trainer->cadence, line.step) ||
                  validation_is_due(&trainer->validation, line.step);
@@ -397,7 +339,6 @@ static int advance(struct trainer *trainer, struct pt_error *err)
     return tally.leaving > 0 && !last ? STAGE_LEFT : STAGE_DONE;
 }
 
-/* Returns an enum stage_outcome, or -1. */
 static int validate_if_due(struct trainer *trainer, struct pt_error *err)
 {
     struct snapshot *now = &trainer->now;
@@ -425,8 +366,9 @@ static void tell_early_stop(const struct trainer *trainer)
         reporter_tell(job->reporter,
                       "stopping early at step %" PRId64 " of %" PRId64 ": no better %s in %" PRId64
                       " validation%s",
-                      now->step, trainer->schedule.steps, trainer->config->validation.keep_best,
-                      now->best.misses, now->best.misses == 1 ? "" : "s");
+                      now->step, trainer->updater.schedule.steps,
+                      trainer->config->validation.keep_best, now->best.misses,
+                      now->best.misses == 1 ? "" : "s");
 }
 
 static int run_steps(struct trainer *trainer, struct pt_error *err)
@@ -434,7 +376,7 @@ static int run_steps(struct trainer *trainer, struct pt_error *err)
     for (;;) {
         int outcome = validate_if_due(trainer, err);
 
-        if (outcome != STAGE_DONE || trainer->now.step == trainer->schedule.steps)
+        if (outcome != STAGE_DONE || trainer->now.step == trainer->updater.schedule.steps)
             return outcome;
 
         if (validation_is_out_of_patience(&trainer->validation, &trainer->now.best)) {
@@ -459,8 +401,8 @@ static int train(struct trainer *trainer, struct pt_error *err)
     const struct stage_job *job = trainer->job;
 
     if (open_model(trainer, err) < 0 || open_validation(trainer, err) < 0 ||
-        skips_load(&trainer->skips, job->output, err) < 0 ||
-        resume(trainer, trainer->schedule.steps, err) < 0 || open_writer(trainer, err) < 0)
+        skips_load(&trainer->updater.skips, job->output, err) < 0 ||
+        resume(trainer, trainer->updater.schedule.steps, err) < 0 || open_writer(trainer, err) < 0)
         return -1;
 
     int outcome = run_steps(trainer, err);

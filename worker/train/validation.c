@@ -10,14 +10,13 @@
 #include "worker/names.h"
 
 #define FILE_NAME "validation.jsonl"
-#define USUAL_SPLIT "val"
 
 /* None of the first four has a preset: giving one turns validation on, and a key would not show
  * one that was given its default. */
 #define FIELD(f) OPTION_FIELD(struct validation_config, f)
 const struct option validation_options[] = {
     {FIELD(split), .type = OPTION_STRING,
-     .help = "Which split of the inputs to measure; \"" USUAL_SPLIT "\" when absent."},
+     .help = "Which split of the inputs to measure; \"" VALIDATION_SPLIT "\" when absent."},
     {FIELD(every_epochs), .type = OPTION_INTEGER, .min = 1, .max = 1e6,
      .help = "Validates after every so many epochs; 1 when every_steps is absent too."},
     {FIELD(every_steps), .type = OPTION_INTEGER, .min = 1, .max = 1e12,
@@ -80,7 +79,7 @@ int validation_open(struct validation *validation, const cJSON *inputs, struct p
         config->keep_best == NULL)
         return 0;
 
-    validation->split = config->split != NULL ? config->split : USUAL_SPLIT;
+    validation->split = config->split != NULL ? config->split : VALIDATION_SPLIT;
     if (config->keep_best != NULL)
         validation->metric = find_metric(type, config->keep_best, err);
 

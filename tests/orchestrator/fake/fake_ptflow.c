@@ -3,7 +3,6 @@
  * Each rank first writes <output>/rank-<R>.txt, which says what it was given. The rank named by
  * "culprit" then performs "trouble" in its first "times" attempts. The stages wait for files, not
  * for time, so that tests of them hold on a loaded machine. */
-#include <math.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -95,7 +94,7 @@ static int save(const struct stage_job *job, struct pt_error *err)
         value = ckpt_writer_add(writer, "ranks", &shape, (struct span){job->rank, 1}, err);
     if (value != NULL) {
         *value = (float)job->rank;
-        if (ckpt_writer_start(writer, &(struct ckpt_save){job->attempt, state, .score = NAN},
+        if (ckpt_writer_start(writer, &(struct ckpt_save){.step = job->attempt, .state = state},
                               err) == 0)
             result = ckpt_writer_wait(writer, err);
     }
