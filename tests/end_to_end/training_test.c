@@ -3,7 +3,6 @@
 #include "tests/end_to_end/runs.h"
 #include "tests/support/test.h"
 
-#define PROPENSITY "propensity={\"a\": 0.6, \"b\": 2.6}"
 #define FROZEN                                                                                     \
     "--set", "train.optimizer.encoder.lr=0", "--set", "train.optimizer.classifier.lr=0", "--set",  \
         "train.seed=7", "--set", "train.steps=2", "--until", "train"
@@ -23,11 +22,12 @@ static void assert_refused(const char *folder, const char *const *arguments, con
 /* An epoch has five steps. */
 START_TEST(validation_measures_as_evaluate_does_and_leaves_training_alone)
 {
-    const char *const *plain = ARGUMENTS("--set", "train.steps=7", "--set",
-                                         "evaluate.batch_size=10", "--set", "evaluate." PROPENSITY);
+    const char *const *plain =
+        ARGUMENTS("--set", "train.steps=7", "--set", "evaluate.batch_size=10", "--set",
+                  "evaluate.propensity.a=0.6");
     const char *const *validating =
         ARGUMENTS("--set", "train.validation.split=tst", "--set", "train.validation.keep_best=loss",
-                  "--set", "train.validation." PROPENSITY);
+                  "--set", "train.validation.propensity.a=0.6");
 
     assert_ran(submit_tiny("plain", plain), "plain", ALL_STAGES);
     assert_ran(submit_tiny("validated", join_arguments(plain, validating).items), "validated",

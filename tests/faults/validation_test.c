@@ -6,10 +6,9 @@
 /* There are fewer than 100 labels, so P@100 never changes: step 3 is best, and step 9 is last.
  * A validation has two batches. */
 #define EARLY_STOP                                                                                 \
-    "--set",                                                                                       \
-        "train.validation={\"split\": \"tst\", \"every_steps\": 3, \"keep_best\": \"P@100\", "     \
-        "\"patience\": 2}",                                                                        \
-        "--set", "train.checkpoint.keep=1", "--set", "evaluate.batch_size=10"
+    "--set", "train.validation.split=tst", "--set", "train.validation.every_steps=3", "--set",     \
+        "train.validation.keep_best=P@100", "--set", "train.validation.patience=2", "--set",       \
+        "train.checkpoint.keep=1", "--set", "evaluate.batch_size=10"
 #define LAST_STEP 9
 
 static void assert_best_was_exported(void)
@@ -21,7 +20,7 @@ static void assert_best_was_exported(void)
     for (int i = 0; i < 3; i++) {
         const cJSON *line = cJSON_GetArrayItem(lines, i);
 
-        ck_assert_int_eq(json_member(line, "step")->valueint, 3 * (i + 1));
+        ck_assert_int_eq(json_member(line, "step")->valueint, 3L * (i + 1));
         ck_assert_int_eq(json_member(line, "best_step")->valueint, 3);
         ck_assert((json_member(line, "loss")->valuedouble == exported) == (i == 0));
     }
