@@ -11,9 +11,10 @@
 
 #define PICKLE_REASON "which ptflow never opens, since a pickle can run code"
 
-/* Takes the file to write, then the pickles. weights_only keeps those from running code, and the
- * clone parts tied tensors, which safetensors refuses. */
+/* Takes the file to write, then the pickles. weights_only keeps those from running code, and recent
+ * torch refuses a bare pickle under it. The clone parts tied tensors, which safetensors refuses. */
 #define CONVERSION                                                                                 \
+    "(if torch refuses, and you trust the file to run code, put False for True): "                 \
     "python -c 'import sys, torch, safetensors.torch as s; "                                       \
     "parts = [torch.load(f, \"cpu\", weights_only=True) for f in sys.argv[2:]]; "                  \
     "s.save_file({k: v.contiguous().clone() for p in parts "                                       \
@@ -34,7 +35,7 @@ static int refuse_pickle(const char *path, struct pt_error *err)
 
     pt_reject(err,
               "%s: is a pickle file, " PICKLE_REASON ". Run this in its folder, and use the "
-              "result in its place: " CONVERSION " converted.safetensors './%s'",
+              "result in its place " CONVERSION " converted.safetensors './%s'",
               path, buffer_text(&quoted));
     buffer_free(&quoted);
     return -1;
@@ -117,7 +118,7 @@ int weights_refuse_folder(const char *folder, struct pt_error *err)
     if (contents.standard_pickle[0] != '\0')
         return pt_reject(err,
                          "%s: has its weights only in the pickle file %s, " PICKLE_REASON
-                         ". Run this in that folder: " CONVERSION " " WEIGHTS_FILE
+                         ". Run this in that folder " CONVERSION " " WEIGHTS_FILE
                          " pytorch_model*.bin",
                          folder, contents.standard_pickle);
     if (contents.safetensors[0] != '\0')
