@@ -30,8 +30,8 @@ static const struct command help_command = {
 };
 
 static const struct command *const commands[] = {
-    &submit_command,  &status_command, &logs_command,   &stop_command, &resize_command,
-    &inspect_command, &gc_command,     &doctor_command, &help_command,
+    &submit_command,  &status_command,  &logs_command, &stop_command,   &resize_command,
+    &predict_command, &inspect_command, &gc_command,   &doctor_command, &help_command,
 };
 
 /* NULL when there is none. */

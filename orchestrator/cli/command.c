@@ -102,7 +102,7 @@ int command_parse(const struct command *command, int count, char **words,
         const char *word = words[at];
         int taken = 1;
 
-        if (flags_are_over || word[0] != '-')
+        if (flags_are_over || word[0] != '-' || strcmp(word, "-") == 0)
             taken = take_operand(arguments, word, err);
         else if (strcmp(word, "--") == 0)
             flags_are_over = true;

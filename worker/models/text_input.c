@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -147,7 +148,7 @@ int text_reader_add(struct text_reader *reader, const char *text, struct buffer 
 {
     struct token_row row = {.ids = reader->ids, .max_length = reader->max_length};
 
-    if (tokenizer_encode(reader->tokenizer, text, &row, err) < 0)
+    if (tokenizer_encode(reader->tokenizer, text + strspn(text, " \t\r"), &row, err) < 0)
         return -1;
 
     for (int32_t position = 0; position < row.length; position++) {

@@ -33,9 +33,13 @@ static int load_names(struct prediction *prediction, const char *folder, struct 
 
     if (path_format(path, err, "%s/" LABELS_NAMES_FILE, folder) < 0)
         return -1;
-    if (!path_is_taken(path))
-        return 0;
-    return name_list_load(&prediction->names, path, prediction->xc->label_count, err);
+    if (path_is_taken(path))
+        return name_list_load(&prediction->names, path, prediction->xc->label_count, err);
+
+    /* Ids that ptflow itself gave to names would mean nothing to the user. */
+    if (prediction->xc->label_fingerprint != 0)
+        return pt_reject(err, "%s: is missing; copy the model's folder again, whole", path);
+    return 0;
 }
 
 static int prepare(struct prediction *prediction, const char *folder, struct pt_error *err)

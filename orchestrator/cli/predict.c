@@ -1,0 +1,184 @@
+#include "worker/predict.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "orchestrator/cli/command.h"
+#include "orchestrator/cli/find_model.h"
+#include "worker/train/precision.h"
+
+#define DEFAULT_TOP 5
+#define MOST_THREADS 1024
+
+enum {
+    FLAG_TOP,
+    FLAG_DEVICE,
+    FLAG_PRECISION,
+    FLAG_THREADS,
+};
+
+static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
+
+/* Says nothing unless a GPU that is there goes unused, since this may run once for each query. */
+static int choose_gpu(const char *device, const struct product *product, int *gpu,
+                      struct pt_error *err)
+{
+    struct buffer news = {0};
+
+    *gpu = strcmp(device, "cpu") != 0 && product->count_gpus(err) > 0 ? 0 : -1;
+    if (*gpu == 0 || strcmp(device, "cpu") == 0)
+        return 0;
+    if (strcmp(device, "cuda") == 0)
+        return pt_reject(err, "--device cuda: %s", err->text);
+
+    if (!text_starts_with(err->text, "no GPU"))
+        buffer_print(&news, "device: cpu, as no GPU can be used: %s\n", err->text);
+    command_tell(&news);
+    return 0;
+}
+
+static int refuse_write(struct pt_error *err)
+{
+    return pt_give_up(err, "cannot write to standard output: %s", strerror(errno));
+}
+
+/* Returns 1, 0 when the reader has gone away, or -1. */
+static int send_answers(const struct buffer *answers, struct pt_error *err)
+{
+    /* A parent with an event loop may hand down a pipe that does not block. */
+    struct pollfd output = {.fd = STDOUT_FILENO, .events = POLLOUT};
+
+    for (size_t sent = 0; sent < answers->size;) {
+        ssize_t size = write(STDOUT_FILENO, answers->data + sent, answers->size - sent);
+
+        if (size >= 0)
+            sent += (size_t)size;
+        else if (errno == EPIPE)
+            return 0;
+        else if (errno == EAGAIN)
+            poll(&output, 1, -1);
+        else if (errno != EINTR)
+            return refuse_write(err);
+    }
+    return 1;
+}
+
+static int answer_all(struct predicting *predicting, struct lines *lines, struct pt_error *err)
+{
+    struct buffer answers = {0};
+    int status = 1;
+
+    signal(SIGPIPE, SIG_IGN);
+    while (status > 0) {
+        buffer_truncate(&answers, 0);
+        status = predict_next(predicting, lines, &answers, err);
+
+        int sent = send_answers(&answers, err);
+
+        if (sent <= 0)
+            status = sent;
+    }
+
+    buffer_free(&answers);
+    if (status == 0 && file_publish(STDOUT_FILENO) < 0)
+        return refuse_write(err);
+    return status;
+}
+
+static void greet(int input)
+{
+    struct buffer greeting = {0};
+
+    if (isatty(input))
+        buffer_print(&greeting, "Type a line to get its prediction. Ctrl-D ends.\n");
+    command_tell(&greeting);
+}
+
+static int predict(const struct predict_settings *settings, int input, const char *name,
+                   struct pt_error *err)
+{
+    struct predicting *predicting = predict_open(settings, err);
+
+    if (predicting == NULL)
+        return -1;
+
+    greet(input);
+
+    struct lines *lines = lines_open_descriptor(input, name, err);
+    int status = lines != NULL ? answer_all(predicting, lines, err) : -1;
+
+    lines_close(lines);
+    predict_close(predicting);
+    return status;
+}
+
+/* Unlike a stage's input, it may be a pipe. */
+static int predict_file(const struct predict_settings *settings, const char *path,
+                        struct pt_error *err)
+{
+    if (path_is_folder(path))
+        return pt_reject(err, "%s: is a folder; name a file of lines", path);
+
+    int input = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    if (input < 0)
+        return pt_reject(err, "%s: %s; name a file of lines, or send them to standard input", path,
+                         strerror(errno));
+
+    int status = predict(settings, input, path, err);
+
+    close(input);
+    return status;
+}
+
+static int run_predict(const struct arguments *arguments, const struct product *product,
+                       struct pt_error *err)
+{
+    const char *file = arguments->operands[1];
+    char folder[PATH_MAX];
+    struct predict_settings settings = {
+        .folder = folder,
+        .precision = arguments_text(arguments, FLAG_PRECISION, "auto"),
+        .top = DEFAULT_TOP,
+        .threads = machine_cores(),
+    };
+
+    if (arguments_integer(arguments, FLAG_TOP, 1, INT_MAX, &settings.top, err) < 0 ||
+        arguments_integer(arguments, FLAG_THREADS, 1, MOST_THREADS, &settings.threads, err) < 0 ||
+        precision_check(settings.precision, err) < 0 ||
+        find_model(folder, arguments->operands[0], err) < 0 ||
+        choose_gpu(arguments_text(arguments, FLAG_DEVICE, "auto"), product, &settings.gpu, err) < 0)
+        return -1;
+
+    if (file == NULL || strcmp(file, "-") == 0)
+        return predict(&settings, STDIN_FILENO, "standard input", err);
+    return predict_file(&settings, file, err);
+}
+
+const struct command predict_command = {
+    .name = "predict",
+    .operands = {"RUN", "[FILE]"},
+    .summary = "Answer each line of text with a trained model.",
+    .details =
+        "RUN is a run, a train stage's folder or a model's folder. Each line of FILE, or of\n"
+        "standard input, gets one line of JSON as soon as it has come, best label first:\n\n"
+        "  {\"ids\":[7,2],\"labels\":[\"editor\",\"x11\"],\"scores\":[3.25,-0.5]}\n\n"
+        "A score is a logit; the label's probability is 1 / (1 + exp(-score)).",
+    .flags =
+        {
+            [FLAG_TOP] = {"--top", "K", .help = "labels for each line, instead of 5"},
+            [FLAG_DEVICE] = {"--device", .choices = devices,
+                             .help = "auto takes the first GPU, if there is one"},
+            [FLAG_PRECISION] = {"--precision", "NAME",
+                                .help = "as for evaluate: auto, fp32, tf32, bf16 or fp16"},
+            [FLAG_THREADS] = {"--threads", "N", .help = "on the CPU, instead of one for each core"},
+        },
+    .run = run_predict,
+};

@@ -1,0 +1,28 @@
+/* worker/predict.h - answer lines of input with an exported model, in this one process.
+ *
+ * Lines that have arrived already are answered together, and none waits for another. */
+#pragma once
+
+#include "base/buffer.h"
+#include "pipeline/stages/text/lines.h"
+
+struct predict_settings {
+    const char *folder; /* a model's */
+    const char *precision;
+    int top;
+    int threads;
+    int gpu; /* or -1 for the CPU */
+};
+
+struct predicting;
+
+/* Loads the model. What settings points to must outlive the result. */
+struct predicting *predict_open(const struct predict_settings *settings, struct pt_error *err);
+/* Accepts NULL. */
+void predict_close(struct predicting *self);
+
+/* Waits for a line, takes the ready ones after it too, and appends a line of JSON for each. Returns
+ * 1, 0 at the end of the input, or -1. In every case, answers has gained only whole and valid
+ * lines: those before a bad line get theirs. */
+int predict_next(struct predicting *self, struct lines *lines, struct buffer *answers,
+                 struct pt_error *err);
