@@ -47,6 +47,10 @@ static const struct option train_options[] = {
      .help = "Decides the initial weights, the order of samples and dropout."},
     {FIELD(optimizer), .type = OPTION_MAP, .element = &group_option, .required = true,
      .help = "An optimizer for each of the model's groups of parameters."},
+    {FIELD(clip_norm), .type = OPTION_REAL, .preset = "0", .min = 0, .max = 1e30,
+     .help =
+         "Scales the gradients down when their norm over all parameters is larger; 0 for never. "
+         "xc's classifier stores no gradient, and is left out."},
     {FIELD(schedule), .type = OPTION_VARIANT, .variants = schedule_types,
      .preset = "{\"type\": \"cosine\"}", .help = "How every group's rate moves through the run."},
     {FIELD(validation), .type = OPTION_OBJECT, .fields = validation_options,

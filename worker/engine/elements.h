@@ -66,6 +66,15 @@ struct sgd_rule {
     float decay;
 };
 
+/* The factor on gradients that also keeps their norm within clip_norm, unless that is 0. squares is
+ * their sum before any factor. */
+PT_INLINE float clipped_factor(float factor, float squares, float clip_norm)
+{
+    float norm = sqrtf(squares);
+
+    return clip_norm > 0 && norm * factor > clip_norm ? clip_norm / norm : factor;
+}
+
 PT_INLINE void sgd_apply(struct sgd_rule rule, float gradient, float *weight, float *velocity)
 {
     *velocity = rule.momentum * *velocity + gradient + rule.decay * *weight;

@@ -179,10 +179,11 @@ struct optimization {
     const struct update *updates; /* in the host's memory */
     int64_t count;
     float gradient_factor; /* undoes the loss's scale */
-    /* [1] or NULL. If it is not finite, zeroing is all that happens, so the host need not wait to
-     * learn whether to take the step. */
+    /* [1] or NULL: the sum of the gradients' squares. If it is not finite, zeroing is all that
+     * happens, so the host need not wait to learn whether to take the step. */
     const float *guard;
     enum format format;
+    float clip_norm; /* see clipped_factor; it needs the guard */
 };
 
 /* Row i's labels are labels[offsets[i]] to labels[offsets[i + 1] - 1], and rise strictly. They are

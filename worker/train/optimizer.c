@@ -294,6 +294,7 @@ void optimizer_apply(struct optimizer *optimizer, const float *guard)
         .updates = optimizer->updates,
         .gradient_factor = 1 / optimizer->step.loss_scale,
         .guard = guard,
+        .clip_norm = optimizer->step.clip_norm,
         .format = parameters->format,
     };
 

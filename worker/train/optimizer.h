@@ -27,13 +27,15 @@ struct optimizer_step {
     int64_t update;     /* counts from 1; a step that is skipped or overflows makes none */
     double rate_factor; /* the schedule's */
     float loss_scale;   /* what the stored gradients are multiplied by */
+    float clip_norm;    /* of the stored gradients, without that scale; 0 for none */
     uint64_t key;       /* the step's, for stochastic rounding */
 };
 
 /* Before a step: sets its rules, which fused parameters use during it. */
 void optimizer_prepare(struct optimizer *optimizer, struct optimizer_step step);
 /* After the backward pass: updates the other parameters and their rounded copies, and zeroes their
- * gradients. guard is on the device; if it is not finite, zeroing is all that happens. */
+ * gradients. guard is the sum of their squares, on the device; if it is not finite, zeroing is all
+ * that happens. */
 void optimizer_apply(struct optimizer *optimizer, const float *guard);
 
 /* The rate that a group was last prepared with. */

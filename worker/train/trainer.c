@@ -65,6 +65,7 @@ static int open_model(struct trainer *trainer, struct pt_error *err)
     trainer->updater.stepper.micro_graph.recomputes = config->recompute;
     trainer->updater.scaling =
         loss_scale_config_for(&config->loss_scale, replica->precision->format);
+    trainer->updater.clip_norm = config->clip_norm;
     trainer->updater.seed = (uint64_t)config->seed;
     plan_steps(trainer);
 

@@ -19,6 +19,7 @@ struct train_config {
     int64_t steps;
     int64_t seed;
     const cJSON *optimizer;
+    double clip_norm;
     struct option_choice schedule;
     struct validation_config validation;
     struct checkpoint_config checkpoint;

@@ -11,6 +11,7 @@ static void prepare(struct updater *updater, int64_t step, const struct loss_sca
         .update = step - skips_count_before(&updater->skips, step + 1) - scale->overflows,
         .rate_factor = schedule_factor(&updater->schedule, step),
         .loss_scale = scale->value,
+        .clip_norm = (float)updater->clip_norm,
         .key = random_derive(key, (uint64_t)step),
     };
 

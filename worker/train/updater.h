@@ -14,6 +14,7 @@ struct updater {
     struct schedule schedule;
     struct loss_scale_config scaling;
     struct skips skips;
+    double clip_norm;
     uint64_t seed;
 };
 

@@ -71,10 +71,10 @@ static void work_out_adamw(const struct update *update, int64_t i, double gradie
     update->weights[i] = (float)(decayed - rule.rate * direction);
 }
 
-static void work_out_step(const struct update *update, bool taken)
+static void work_out_step(const struct update *update, bool taken, double clipping)
 {
     for (int64_t i = 0; i < update->count; i++) {
-        double gradient = (double)update->gradients[i] * GRADIENT_FACTOR;
+        double gradient = (double)update->gradients[i] * GRADIENT_FACTOR * clipping;
 
         if (taken && update->rule.method == UPDATE_ADAMW)
             work_out_adamw(update, i, gradient);
@@ -95,11 +95,15 @@ static void assert_update_close(const struct update *actual, const struct update
 static const struct guard_case {
     const float *guard;
     bool taken;
+    float clip_norm;
+    double clipping;
 } guards[] = {
-    {NULL, true},
-    {&(const float){3e38F}, true},
-    {&(const float){INFINITY}, false},
-    {&(const float){NAN}, false},
+    {NULL, true, 0, 1},
+    {&(const float){3e38F}, true, 0, 1},
+    {&(const float){1600}, true, 11, 1}, /* a norm of 10, after the factor */
+    {&(const float){1600}, true, 2, 0.2},
+    {&(const float){INFINITY}, false, 2, 1},
+    {&(const float){NAN}, false, 0, 1},
 };
 
 START_TEST(each_update_follows_its_rule_unless_the_guard_is_not_finite)
@@ -108,13 +112,13 @@ START_TEST(each_update_follows_its_rule_unless_the_guard_is_not_finite)
     struct device *device = open_set(_i);
     struct update updates[COUNT_OF(shapes)];
     struct update expected[COUNT_OF(shapes)];
-    struct optimization optimization = {updates, COUNT_OF(shapes), GRADIENT_FACTOR, guard.guard,
-                                        FORMAT_FP32};
+    struct optimization optimization = {updates,     COUNT_OF(shapes), GRADIENT_FACTOR,
+                                        guard.guard, FORMAT_FP32,      guard.clip_norm};
 
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         updates[i] = random_update(shapes[i]);
         expected[i] = copied_update(updates[i]);
-        work_out_step(&expected[i], guard.taken);
+        work_out_step(&expected[i], guard.taken, guard.clipping);
     }
 
     device->kernels->optimize(device, &optimization);

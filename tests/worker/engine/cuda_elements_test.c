@@ -90,21 +90,24 @@ struct step {
     float gradient_factor;
     bool guarded;
     float guard;
+    float clip_norm;
 };
 
 /* One launch takes 8 updates, and moves whole packs if all lengths are multiples of 8. */
 static const struct step steps[] = {
-    {0, 1, 1, false, 0},
-    {1, 8, 1, false, 0},
-    {5, 1, 0.25F, true, 3},
-    {8, 8, 1, false, 0},
-    {9, 1, 1, true, 0},
-    {MOST_UPDATES, 8, 0.125F, true, FLT_MAX},
-    {5, 8, 0.25F, true, INFINITY},
-    {MOST_UPDATES, 1, 1, true, NAN},
+    {0, 1, 1, false, 0, 0},
+    {1, 8, 1, false, 0, 0},
+    {5, 1, 0.25F, true, 3, 0},
+    {5, 1, 0.25F, true, 1600, 2},
+    {5, 8, 0.25F, true, 1600, 11},
+    {8, 8, 1, false, 0, 0},
+    {9, 1, 1, true, 0, 0},
+    {MOST_UPDATES, 8, 0.125F, true, FLT_MAX, 0},
+    {5, 8, 0.25F, true, INFINITY, 0},
+    {MOST_UPDATES, 1, 1, true, NAN, 0},
 };
 
-static const struct step large_step = {11, 4096, 0.25F, true, 3};
+static const struct step large_step = {11, 4096, 0.25F, true, 3, 0};
 
 static int64_t length_of(const struct step *step, int update)
 {
@@ -153,7 +156,8 @@ static void optimize(struct trial *trial, const void *shape)
     struct optimization optimization = {.updates = updates,
                                         .count = step->updates,
                                         .gradient_factor = step->gradient_factor,
-                                        .format = trial->format};
+                                        .format = trial->format,
+                                        .clip_norm = step->clip_norm};
     struct update all = {0};
 
     for (int i = 0; i < step->updates; i++)

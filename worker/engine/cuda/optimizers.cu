@@ -48,7 +48,7 @@ DEVICE_INLINE floats<SIZE> apply_adamw(const struct update &update, int64_t inde
 
 template <int SIZE>
 KERNEL void optimize(struct update_list list, float gradient_factor, const float *guard,
-                     enum format format)
+                     float clip_norm, enum format format)
 {
     int own = 0;
 
@@ -61,8 +61,11 @@ KERNEL void optimize(struct update_list list, float gradient_factor, const float
     if (index >= update.count)
         return;
 
-    if (guard == nullptr || isfinite(*guard)) {
-        floats<SIZE> gradients = load_pack<float, SIZE>(update.gradients, index) * gradient_factor;
+    float squares = guard != nullptr ? *guard : 0;
+
+    if (isfinite(squares)) {
+        float factor = clipped_factor(gradient_factor, squares, clip_norm);
+        floats<SIZE> gradients = load_pack<float, SIZE>(update.gradients, index) * factor;
         floats<SIZE> weights = update.rule.method == UPDATE_SGD
                                    ? apply_sgd(update, index, gradients)
                                    : apply_adamw(update, index, gradients);
@@ -103,6 +106,7 @@ void cuda_optimize(struct device *device, const struct optimization *optimizatio
                 list.first_blocks[i] + blocks_for_packs(1, list.updates[i].count, size);
         }
         LAUNCH(gpu, FOR_SIZE(optimize, size), list.first_blocks[count], list,
-               optimization->gradient_factor, optimization->guard, optimization->format);
+               optimization->gradient_factor, optimization->guard, optimization->clip_norm,
+               optimization->format);
     }
 }

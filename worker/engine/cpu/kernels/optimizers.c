@@ -16,6 +16,7 @@ struct step {
     int64_t elements;
     int64_t tasks;
     bool skipped;
+    float factor;
 };
 
 static void apply_plain_sgd(struct update update, int64_t first, int64_t end, float factor)
@@ -54,7 +55,7 @@ static void apply_adamw(struct update update, int64_t first, int64_t end, float 
 
 static void apply(const struct step *step, const struct update *update, int64_t first, int64_t end)
 {
-    float factor = step->optimization->gradient_factor;
+    float factor = step->factor;
 
     if (step->skipped)
         memset(update->gradients + first, 0, (size_t)(end - first) * sizeof(float));
@@ -86,9 +87,11 @@ static void step_task(const void *arguments, int64_t index, struct cpu_thread *t
 
 static void optimize(struct device *device, const struct optimization *optimization)
 {
+    float squares = optimization->guard != NULL ? *optimization->guard : 0;
     struct step step = {
         .optimization = optimization,
-        .skipped = optimization->guard != NULL && !isfinite(*optimization->guard),
+        .skipped = !isfinite(squares),
+        .factor = clipped_factor(optimization->gradient_factor, squares, optimization->clip_norm),
     };
 
     for (int64_t i = 0; i < optimization->count; i++)
