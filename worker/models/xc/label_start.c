@@ -8,8 +8,8 @@
 #include "pipeline/stages/outputs.h"
 #include "worker/models/values.h"
 
-#define BATCH_LABELS 128
-/* Every rank measures the same labels, so that none needs to hear from another. */
+#define BATCH_ROWS 128
+/* Every rank measures the same documents, so that none needs to hear from another. */
 #define MEASURED_BATCHES 8
 
 struct label_encoder {
@@ -18,11 +18,12 @@ struct label_encoder {
     struct dataset_input input;
     struct text_input text;
     int64_t width;
-    int64_t labels[BATCH_LABELS];
-    uint64_t keys[BATCH_LABELS]; /* nothing is drawn */
+    int64_t samples[BATCH_ROWS];
+    uint64_t keys[BATCH_ROWS]; /* nothing is drawn */
     struct feed feed;
-    float *vectors; /* [BATCH_LABELS, width] */
+    float *vectors; /* [BATCH_ROWS, width] */
 
+    /* Of the training documents. */
     double *mean; /* [width] */
     double mean_squares;
     double spread; /* the root mean square distance from the mean */
@@ -43,7 +44,7 @@ static int open_encoder(struct label_encoder *encoder, struct pt_error *err)
                          shard_set_samples(encoder->input.set), xc->label_count);
 
     encoder->width = xc->classifier.weight->columns;
-    encoder->vectors = memory_allocate((size_t)(BATCH_LABELS * encoder->width), sizeof(float), err);
+    encoder->vectors = memory_allocate((size_t)(BATCH_ROWS * encoder->width), sizeof(float), err);
     encoder->mean = memory_allocate((size_t)encoder->width, sizeof(double), err);
     if (encoder->vectors == NULL || encoder->mean == NULL)
         return -1;
@@ -59,21 +60,21 @@ static void close_encoder(struct label_encoder *encoder)
     shard_set_close(encoder->input.set);
 }
 
-/* Fills vectors for the labels place * stride, at each of the places. */
-static int encode(struct label_encoder *encoder, struct span places, int64_t stride,
-                  struct pt_error *err)
+/* Fills vectors for the samples place * stride, at each of the places. */
+static int encode(struct label_encoder *encoder, const struct text_input *text, struct span places,
+                  int64_t stride, struct pt_error *err)
 {
     struct graph *graph = encoder->graph;
     struct feed *feed = &encoder->feed;
 
-    feed->samples = encoder->labels;
+    feed->samples = encoder->samples;
     feed->keys = encoder->keys;
     feed->count = places.count;
     for (int64_t i = 0; i < places.count; i++)
-        encoder->labels[i] = (places.first + i) * stride;
+        encoder->samples[i] = (places.first + i) * stride;
     for (int i = 0; i < TEXT_ARRAYS; i++)
         buffer_truncate(&feed->arrays[i], 0);
-    if (text_input_read(&encoder->text, feed->samples, feed->count, feed->arrays, err) < 0)
+    if (text_input_read(text, feed->samples, feed->count, feed->arrays, err) < 0)
         return -1;
 
     graph_begin(graph, false);
@@ -91,13 +92,15 @@ static int encode(struct label_encoder *encoder, struct span places, int64_t str
 
 static int measure(struct label_encoder *encoder, struct reporter *reporter, struct pt_error *err)
 {
-    int64_t count = smaller(encoder->xc->label_count, (int64_t)MEASURED_BATCHES * BATCH_LABELS);
+    const struct text_input *documents = &encoder->xc->text;
+    int64_t samples = shard_set_samples(documents->tokens.input->set);
+    int64_t count = smaller(samples, (int64_t)MEASURED_BATCHES * BATCH_ROWS);
     double squares = 0;
 
-    for (int64_t batch = 0; batch < divide_up(count, BATCH_LABELS); batch++) {
-        struct span places = span_block(count, BATCH_LABELS, batch);
+    for (int64_t batch = 0; batch < divide_up(count, BATCH_ROWS); batch++) {
+        struct span places = span_block(count, BATCH_ROWS, batch);
 
-        if (encode(encoder, places, encoder->xc->label_count / count, err) < 0)
+        if (encode(encoder, documents, places, samples / count, err) < 0)
             return -1;
 
         for (int64_t i = 0; i < places.count * encoder->width; i++) {
@@ -114,8 +117,9 @@ static int measure(struct label_encoder *encoder, struct reporter *reporter, str
     encoder->spread = sqrt(fmax(squares - encoder->mean_squares, 0));
 
     if (!(encoder->spread > 1e-3 * sqrt(squares) && encoder->mean_squares > 0))
-        return pt_reject(err,
-                         "the labels' texts do not tell them apart; check them, or set it to 0");
+        return pt_reject(
+            err,
+            "the encoder gives every training row the same vector; check the text, or set it to 0");
     return 0;
 }
 
@@ -135,7 +139,7 @@ static void turn_into_weights(const struct label_encoder *encoder, float *vector
     }
 
     double scale = squares > 0 ? 1 / (sqrt(squares) * encoder->spread) : 0;
-    double offset = LABEL_START_THRESHOLD / encoder->mean_squares;
+    double offset = 1 / encoder->mean_squares;
 
     for (int64_t i = 0; i < encoder->width; i++)
         vector[i] = (float)(encoder->xc->label_start * (scale * vector[i] - offset * mean[i]));
@@ -147,11 +151,11 @@ static int fill_classifier(struct label_encoder *encoder, struct reporter *repor
     const struct classifier_layer *classifier = &encoder->xc->classifier;
     const struct tensor *weight = classifier->weight;
 
-    for (int64_t batch = 0; batch < divide_up(weight->rows, BATCH_LABELS); batch++) {
-        struct span rows = span_block(weight->rows, BATCH_LABELS, batch);
+    for (int64_t batch = 0; batch < divide_up(weight->rows, BATCH_ROWS); batch++) {
+        struct span rows = span_block(weight->rows, BATCH_ROWS, batch);
         struct span labels = {classifier->first_label + rows.first, rows.count};
 
-        if (encode(encoder, labels, 1, err) < 0)
+        if (encode(encoder, &encoder->text, labels, 1, err) < 0)
             return -1;
 
         for (int64_t row = 0; row < rows.count; row++)
