@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "base/output.h"
@@ -39,12 +40,26 @@ int json_check_memory(struct pt_error *err)
     return 0;
 }
 
+static int read_text(const char *path, struct buffer *text, struct pt_error *err)
+{
+    enum encoding encoding = ENCODING_UNSEEN;
+    struct buffer bytes = {0};
+    int result = file_read(path, JSON_LARGEST_FILE_BYTES, &bytes, err);
+
+    if (result == 0) {
+        encoding_convert(&encoding, &bytes, true, text);
+        result = buffer_check(text, err);
+    }
+    buffer_free(&bytes);
+    return result;
+}
+
 cJSON *json_load(const char *path, struct pt_error *err)
 {
     struct buffer text = {0};
     cJSON *value = NULL;
 
-    if (file_read(path, JSON_LARGEST_FILE_BYTES, &text, err) == 0)
+    if (read_text(path, &text, err) == 0)
         value = json_parse(buffer_text(&text), text.size, path, err);
 
     buffer_free(&text);

@@ -14,13 +14,18 @@
 #include "base/error.h"
 
 enum {
-    JSON_LARGEST_FILE_BYTES = 1 << 28
+    JSON_LARGEST_FILE_BYTES = 1 << 28,
+    JSON_DEEPEST_NESTING = 200,
 };
 
 /* Errors are bad input, and start with "name:line:column". A byte-order mark is skipped. An
  * integer that a double would round is refused. text need not end with a NUL. */
 cJSON *json_parse(const char *text, size_t size, const char *name, struct pt_error *err);
+/* Also reads UTF-16 that has a byte-order mark. */
 cJSON *json_load(const char *path, struct pt_error *err);
+/* For any reader of JSON: says why the start of text is not what was expected, and is worth -1. */
+int json_reject_unexpected(const char *text, size_t size, const char *expected,
+                           struct pt_error *err);
 
 enum json_layout {
     JSON_ONE_LINE,

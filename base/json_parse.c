@@ -15,7 +15,6 @@
 
 enum {
     END = -1,
-    DEEPEST_NESTING = 200,
     LONGEST_NUMBER = 63, /* cJSON reads no further */
 };
 
@@ -109,31 +108,39 @@ static const struct {
     {{"'"}, "JSON has no single quotes; use double quotes"},
     {{"\u201c", "\u201d", "\u201e", "\u2018", "\u2019"},
      "this is a typographic quote; use a plain double quote"},
-    {{"\u00a0"}, "this is a no-break space; use a plain one"},
+    {{"\u00a0", "\u202f"}, "this is a no-break space; use a plain one"},
+    {{"\u200b", "\ufeff"}, "here is an invisible character, U+200B or U+FEFF; remove it"},
+    {{"```"}, "this is a Markdown code fence; remove its line"},
     {{"True", "False", "None"}, "JSON spells its words true, false and null"},
     {{"NaN", "Infinity"}, "JSON has only finite numbers"},
 };
 
-static int reject_unexpected(const struct scan *scan, const char *expected)
+int json_reject_unexpected(const char *text, size_t size, const char *expected,
+                           struct pt_error *err)
 {
-    const char *place = scan->next;
+    const struct scan scan = {.next = text, .end = text + size};
     uint32_t code;
 
     for (size_t i = 0; i < COUNT_OF(habits); i++) {
         for (const char *const *start = habits[i].starts; *start != NULL; start++) {
-            if (looks_at(scan, *start))
-                return reject_at(scan, place, "%s", habits[i].explanation);
+            if (looks_at(&scan, *start))
+                return pt_reject(err, "%s", habits[i].explanation);
         }
     }
 
-    if (peek(scan) == END)
-        return reject_at(scan, place, "expected %s, but the text ends; is it cut short?", expected);
-    if (text_decode(place, (size_t)(scan->end - place), &code) == 0)
-        return reject_at(scan, place, "the byte 0x%02x is not UTF-8; save the file as UTF-8",
-                         peek(scan));
+    if (size == 0)
+        return pt_reject(err, "expected %s, but the text ends; is it cut short?", expected);
+    if (text_decode(text, size, &code) == 0)
+        return pt_reject(err, "the byte 0x%02x is not UTF-8; save the file as UTF-8", peek(&scan));
     if (code < 0x80 && isprint((int)code))
-        return reject_at(scan, place, "expected %s, but found '%c'", expected, (int)code);
-    return reject_at(scan, place, "expected %s, but found the character U+%04X", expected, code);
+        return pt_reject(err, "expected %s, but found '%c'", expected, (int)code);
+    return pt_reject(err, "expected %s, but found the character U+%04X", expected, code);
+}
+
+static int reject_unexpected(const struct scan *scan, const char *expected)
+{
+    json_reject_unexpected(scan->next, (size_t)(scan->end - scan->next), expected, scan->err);
+    return locate_error(scan, scan->next);
 }
 
 /* Takes "\uXXXX" and returns its value; -1 if that is not what follows. */
@@ -279,8 +286,8 @@ static int scan_container(struct scan *scan, int depth)
     bool is_object = peek(scan) == '{';
     const char *closer = is_object ? "}" : "]";
 
-    if (depth > DEEPEST_NESTING)
-        return reject_at(scan, scan->next, "values nest more than %d deep", DEEPEST_NESTING);
+    if (depth > JSON_DEEPEST_NESTING)
+        return reject_at(scan, scan->next, "values nest more than %d deep", JSON_DEEPEST_NESTING);
 
     scan->next++;
     skip_blanks(scan);
@@ -327,18 +334,19 @@ static int scan_value(struct scan *scan, int depth)
     return result;
 }
 
-/* With a byte-order mark, or as an ASCII character beside a zero byte. */
-static bool is_utf16(const struct scan *scan)
+/* An ASCII character that takes more than one byte. */
+static bool is_wide(const struct scan *scan)
 {
-    if (looks_at(scan, "\xff\xfe") || looks_at(scan, "\xfe\xff"))
-        return true;
-    return scan->end - scan->next >= 2 && (scan->next[0] == '\0') != (scan->next[1] == '\0');
+    return scan->end - scan->next >= 4 && memchr(scan->next, '\0', 2) != NULL &&
+           memcmp(scan->next, "\0\0\0\0", 4) != 0;
 }
 
 static int scan_document(struct scan *scan)
 {
-    if (is_utf16(scan))
-        return reject_at(scan, scan->start, "the text is UTF-16; save it as UTF-8");
+    if (is_wide(scan))
+        return reject_at(scan, scan->start,
+                         "the text is UTF-16 without a byte-order mark, or UTF-32; save it as "
+                         "UTF-8");
 
     take(scan, "\ufeff");
     scan->start = scan->next;

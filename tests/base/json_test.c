@@ -16,7 +16,7 @@ static const struct {
 } faults[] = {
     {BYTES(""), "f:1:1: the text is empty"},
     {BYTES("\ufeff\r\n"), "f:1:1: the text is empty"},
-    {BYTES("\xff\xfe{\0}\0"), "f:1:1: the text is UTF-16; save it as UTF-8"},
+    {BYTES("{\0}\0"), "f:1:1: the text is UTF-16 without a byte-order mark, or UTF-32; save"},
     {BYTES("\0{\0}"), "f:1:1: the text is UTF-16"},
     {BYTES("{\r\n  \"a\": 1,\r\n}"), "f:2:9: JSON allows no trailing comma before '}'"},
     {BYTES("\ufeff[\"\u00e9\u00e9\",]"), "f:1:6: JSON allows no trailing comma before ']'"},
@@ -99,6 +99,26 @@ static const char *const reprints[][2] = {
 START_TEST(valid_text_keeps_its_meaning)
 {
     assert_prints(parse(reprints[_i][0]), JSON_ONE_LINE, reprints[_i][1]);
+}
+
+static const struct {
+    const char *bytes;
+    size_t size;
+} saved_forms[] = {
+    {BYTES("\xef\xbb\xbf[\r\n\"\u00e9\U0001f600\"]")},
+    {BYTES("\xff\xfe[\0\r\0\n\0\"\0\xe9\0\x3d\xd8\x00\xde\"\0]\0")},
+    {BYTES("\xfe\xff\0[\0\"\0\xe9\xd8\x3d\xde\x00\0\"\0]")},
+};
+
+START_TEST(a_file_means_the_same_however_it_was_saved)
+{
+    struct pt_error err;
+
+    test_write_bytes("file", saved_forms[_i].bytes, saved_forms[_i].size);
+    cJSON *value = json_load("file", &err);
+
+    assert_made(value);
+    assert_prints(value, JSON_ONE_LINE, "[\"\u00e9\U0001f600\"]");
 }
 
 START_TEST(indents_all_but_plain_lists)
@@ -204,6 +224,8 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, a_fault_is_placed_and_explained, 0, COUNT_OF(faults));
     tcase_add_loop_test(cases, valid_text_keeps_its_meaning, 0, COUNT_OF(reprints));
+    tcase_add_loop_test(cases, a_file_means_the_same_however_it_was_saved, 0,
+                        COUNT_OF(saved_forms));
     tcase_add_test(cases, indents_all_but_plain_lists);
     tcase_add_test(cases, prints_valid_json_whatever_it_is_given);
     tcase_add_test(cases, any_number_reads_back_exactly);

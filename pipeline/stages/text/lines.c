@@ -3,38 +3,58 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/memory.h"
-#include "pipeline/stages/text/encoding.h"
+#include "base/text.h"
 #include "pipeline/stages/text/stream.h"
-
-#define LINE_LIMIT_BYTES ((size_t)LINE_LIMIT_MIB << 20)
 
 struct lines {
     const char *path;
     struct stream *stream;
     bool at_end;
+    bool has_failed;
+    struct pt_error failure; /* of the stream, kept until the line that it spoils is asked for */
 
     enum encoding encoding;
+    char line_end;
+    bool keeps_blanks;
+
     struct buffer bytes; /* read, but not yet converted */
     struct buffer text;
-    size_t start; /* of the next line, in text */
+    size_t start;    /* of the next line, in text */
+    size_t measured; /* how much of that line is known to hold no line end */
     int64_t count;
 };
 
-struct lines *lines_open(const char *path, struct pt_error *err)
+/* Takes over the stream, which may be NULL. */
+static struct lines *create(struct stream *stream, const char *path, struct pt_error *err)
 {
-    struct lines *lines = memory_allocate(1, sizeof *lines, err);
+    struct lines *lines = stream != NULL ? memory_allocate(1, sizeof *lines, err) : NULL;
 
-    if (lines == NULL)
-        return NULL;
-
-    lines->path = path;
-    lines->stream = stream_open(path, err);
-    if (lines->stream == NULL) {
-        free(lines);
+    if (lines == NULL) {
+        stream_close(stream);
         return NULL;
     }
+
+    lines->path = path;
+    lines->stream = stream;
+    lines->line_end = '\n';
     return lines;
+}
+
+struct lines *lines_open(const char *path, struct pt_error *err)
+{
+    return create(stream_open(path, err), path, err);
+}
+
+struct lines *lines_open_descriptor(int descriptor, const char *name, struct pt_error *err)
+{
+    return create(stream_open_descriptor(descriptor, err), name, err);
+}
+
+void lines_keep_blanks(struct lines *lines)
+{
+    lines->keeps_blanks = true;
 }
 
 static int read_more(struct lines *lines, struct pt_error *err)
@@ -56,20 +76,68 @@ static int read_more(struct lines *lines, struct pt_error *err)
     return buffer_check(text, err);
 }
 
-/* Reads until the next line is whole or too long, and measures it without its LF. */
-static int measure_line(struct lines *lines, size_t *size, struct pt_error *err)
+/* Measures on, and tells whether the next line is whole or too long. */
+static bool measure_line(struct lines *lines)
 {
-    for (*size = 0;;) {
-        const char *line = buffer_text(&lines->text) + lines->start;
-        size_t available = lines->text.size - lines->start;
-        const char *newline = memchr(line + *size, '\n', available - *size);
+    const char *line = buffer_text(&lines->text) + lines->start;
+    size_t available = lines->text.size - lines->start;
+    const char *end = memchr(line + lines->measured, lines->line_end, available - lines->measured);
+    bool is_over = lines->at_end || available > LINE_LIMIT_BYTES;
 
-        *size = newline != NULL ? (size_t)(newline - line) : available;
-        if (newline != NULL || lines->at_end || *size > LINE_LIMIT_BYTES)
-            return 0;
-        if (read_more(lines, err) < 0)
-            return -1;
+    if (end == NULL && is_over && lines->count == 0) {
+        end = memchr(line, '\r', available);
+        lines->line_end = end != NULL ? '\r' : '\n';
     }
+
+    lines->measured = end != NULL ? (size_t)(end - line) : available;
+    return end != NULL || is_over;
+}
+
+/* Returns whether there is a line, the end or a failure to report. */
+static bool read_ahead(struct lines *lines, bool may_wait)
+{
+    while (!lines->has_failed && !measure_line(lines)) {
+        if (!may_wait && !stream_ready(lines->stream))
+            return false;
+        lines->has_failed = read_more(lines, &lines->failure) < 0;
+    }
+    return true;
+}
+
+bool lines_ready(struct lines *lines)
+{
+    return read_ahead(lines, false);
+}
+
+/* What gets mistaken for text, by how it starts. */
+static const struct {
+    const char *start;
+    const char *explanation;
+} impostors[] = {
+    {"PK\3\4", "a zip archive or a workbook (.xlsx, .ods); unpack it, or save the sheet as CSV"},
+    {"\xd0\xcf\x11\xe0", "an Excel workbook (.xls); save the sheet as CSV"},
+    {"PAR1\x15", "a Parquet file; convert it to JSON Lines, in pandas with "
+                 "read_parquet(...).to_json(..., orient='records', lines=True)"},
+    {"\x28\xb5\x2f\xfd", "packed with zstd; unpack it, or use gzip"},
+    {"\3757zXZ", "packed with xz; unpack it, or use gzip"},
+    {"BZh91AY&SY", "packed with bzip2; unpack it, or use gzip"},
+    {"version https://git-lfs.", "only a Git LFS pointer; fetch the file with 'git lfs pull'"},
+};
+
+static int check_start(const char *text, struct pt_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(impostors); i++) {
+        if (text_starts_with(text, impostors[i].start))
+            return pt_reject(err, "this is %s", impostors[i].explanation);
+    }
+    return 0;
+}
+
+static int reject_length(const char *text, struct pt_error *err)
+{
+    return pt_reject(err, "the line is longer than the limit of %d MiB; %s", LINE_LIMIT_MIB,
+                     *text == '[' ? "if it is a JSON array, give each item a line, with jq -c '.[]'"
+                                  : "shorten it");
 }
 
 static int check_characters(const struct lines *lines, const struct line *line,
@@ -91,44 +159,47 @@ static int check_characters(const struct lines *lines, const struct line *line,
                      valid + 1, (unsigned char)line->text[valid]);
 }
 
-static bool is_trailing_space(char character)
+static bool is_cut_off(const struct lines *lines, char character)
 {
-    return character == ' ' || character == '\t' || character == '\r';
+    return character == '\r' || (!lines->keeps_blanks && (character == ' ' || character == '\t'));
 }
 
-/* Cuts the line of this size out of the text. */
-static int take_line(struct lines *lines, size_t size, struct line *line, struct pt_error *err)
+/* Cuts the measured line out of the text. */
+static int take_line(struct lines *lines, struct line *line, struct pt_error *err)
 {
     char *text = lines->text.data + lines->start;
-    bool has_newline = text[size] == '\n';
+    size_t size = lines->measured;
 
+    if (lines->count == 0 && check_start(text, err) < 0)
+        return -1;
+    if (size > LINE_LIMIT_BYTES)
+        return reject_length(text, err);
+
+    lines->start += size + (text[size] == lines->line_end);
+    lines->measured = 0;
+    lines->count++;
+
+    while (size > 0 && is_cut_off(lines, text[size - 1]))
+        size--;
+
+    text[size] = '\0';
     line->text = text;
     line->size = size;
-    while (line->size > 0 && is_trailing_space(text[line->size - 1]))
-        line->size--;
-
-    if (lines->count == 0 && !has_newline && memchr(text, '\r', line->size) != NULL)
-        return pt_reject(err, "lines end in CR alone; convert them to LF, with tr '\\r' '\\n'");
-    if (size > LINE_LIMIT_BYTES)
-        return pt_reject(err, "the line is longer than the limit of %d MiB; shorten it",
-                         LINE_LIMIT_MIB);
-
-    text[line->size] = '\0';
-    lines->start += size + has_newline;
-    lines->count++;
     return check_characters(lines, line, err);
 }
 
 int lines_next(struct lines *lines, struct line *line, struct pt_error *err)
 {
-    size_t size;
-
     *line = (struct line){.text = "", .path = lines->path, .number = lines->count + 1};
-    if (measure_line(lines, &size, err) < 0)
+    read_ahead(lines, true);
+
+    if (lines->has_failed) {
+        *err = lines->failure;
         return line_wrap(line, err);
+    }
     if (lines->start == lines->text.size)
         return 0;
-    return take_line(lines, size, line, err) < 0 ? line_wrap(line, err) : 1;
+    return take_line(lines, line, err) < 0 ? line_wrap(line, err) : 1;
 }
 
 void lines_close(struct lines *lines)

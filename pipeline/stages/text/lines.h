@@ -2,7 +2,8 @@
  *
  * However the file was saved (gzip, a byte-order mark, UTF-16, CRLF, no final newline), out come
  * the same lines of valid UTF-8, in memory that only the longest line decides. A line ends at LF
- * and nowhere else, since a split row would shift every later one against its labels. */
+ * and nowhere else, since a split row would shift every later one against its labels. Only a file
+ * that has no LF is split at CR. */
 #pragma once
 
 #include <inttypes.h>
@@ -12,6 +13,7 @@
 #include "base/error.h"
 
 #define LINE_LIMIT_MIB 16
+#define LINE_LIMIT_BYTES ((size_t)LINE_LIMIT_MIB << 20)
 
 /* Valid until the next line is read. */
 struct line {
@@ -25,6 +27,12 @@ struct lines;
 
 /* path must outlive the reader. */
 struct lines *lines_open(const char *path, struct pt_error *err);
+/* For a pipe, terminal or file that stays the caller's. A line comes out as soon as it is whole. */
+struct lines *lines_open_descriptor(int descriptor, const char *name, struct pt_error *err);
+/* From now on, lines keep the spaces and tabs at their ends. */
+void lines_keep_blanks(struct lines *lines);
+/* Whether lines_next would return without waiting. It may read, which spoils the last line. */
+bool lines_ready(struct lines *lines);
 /* Returns 1, 0 at the end, or -1. Errors start with the file and line. */
 int lines_next(struct lines *lines, struct line *line, struct pt_error *err);
 /* Accepts NULL. */

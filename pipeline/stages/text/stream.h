@@ -9,8 +9,13 @@
 struct stream;
 
 struct stream *stream_open(const char *path, struct pt_error *err);
-/* Appends a chunk, which is short only at the end. Returns 1, 0 when nothing is left, or -1. An
- * error does not name the file. */
+/* For a pipe or a terminal, whose bytes are wanted as soon as they come. The descriptor stays the
+ * caller's. */
+struct stream *stream_open_descriptor(int descriptor, struct pt_error *err);
+/* Appends what comes next, which may be nothing; from a descriptor it reads at most once. Returns
+ * 1, 0 when nothing is left, or -1. An error does not name the file. */
 int stream_read(struct stream *stream, struct buffer *out, struct pt_error *err);
+/* Whether stream_read would return without waiting. */
+bool stream_ready(const struct stream *stream);
 /* Accepts NULL. */
 void stream_close(struct stream *stream);

@@ -1,6 +1,7 @@
 #include "pipeline/stages/text/lines.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/memory.h"
@@ -47,6 +48,7 @@ static const struct file_case sound[] = {
     {BYTES("\n"), "|"},
     {BYTES("x\n\né\n"), "x||é|"},
     {BYTES("x\n\né"), "x||é|"},
+    {BYTES("x\r\ré\r"), "x||é|"},
     {BYTES("x\r\n\r\né\r\n"), "x||é|"},
     {BYTES("x \t\r\r\n \né"), "x||é|"},
     {BYTES("\xef\xbb\xbfx\n\né\n"), "x||é|"},
@@ -77,7 +79,9 @@ static const struct file_case unsound[] = {
     {BYTES("ok\n\0\0\0\0"), "file:2: holds a NUL byte"},
     {BYTES("\xff\xfex\0\n\0\x3d\xd8y\0"), "file:2: holds half a UTF-16 character"},
     {BYTES("\xff\xfex\0\n\0y"), "file:2: holds half a UTF-16 character"},
-    {BYTES("x\ry\r"), "file:1: lines end in CR alone"},
+    {BYTES("PK\3\4\x14\0"), "file:1: this is a zip archive or a workbook (.xlsx"},
+    {BYTES("PAR1\x15\4\n"), "file:1: this is a Parquet file; convert it"},
+    {BYTES("\3757zXZ\0"), "file:1: this is packed with xz"},
 };
 
 START_TEST(what_is_not_text_is_refused_by_line)
@@ -156,8 +160,49 @@ START_TEST(a_line_may_reach_the_limit_but_not_pass_it)
 }
 END_TEST
 
+/* The pipe stays open, so the first line has to come out without the end of the input. */
+static void assert_trickles(const char *bytes, size_t size)
+{
+    struct pt_error err;
+    struct line line;
+    int ends[2];
+
+    ck_assert_int_eq(pipe(ends), 0);
+    struct lines *lines = lines_open_descriptor(ends[0], "pipe", &err);
+
+    assert_made(lines);
+    for (size_t i = 0; !lines_ready(lines); i++) {
+        ck_assert_uint_lt(i, size);
+        ck_assert_int_eq(write(ends[1], bytes + i, 1), 1);
+    }
+    ck_assert_int_eq(lines_next(lines, &line, &err), 1);
+    ck_assert_str_eq(line.text, "x");
+    ck_assert(!lines_ready(lines));
+
+    lines_close(lines);
+    ck_assert_int_eq(close(ends[0]), 0);
+    ck_assert_int_eq(close(ends[1]), 0);
+}
+
+START_TEST(a_pipe_gives_a_line_as_soon_as_it_is_whole)
+{
+    size_t size;
+
+    assert_trickles(BYTES("x\n"));
+    assert_trickles(BYTES("\xef\xbb\xbfx\r\n"));
+    assert_trickles(BYTES("\xff\xfex\0\n\0"));
+
+    append_gzip("file", BYTES("x\n"));
+    char *packed = test_read_file("file", &size);
+
+    assert_trickles(packed, size - 8);
+    free(packed);
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
+    tcase_add_test(cases, a_pipe_gives_a_line_as_soon_as_it_is_whole);
     tcase_add_loop_test(cases, a_file_gives_the_same_lines_however_it_was_saved, 0,
                         COUNT_OF(sound));
     tcase_add_loop_test(cases, what_is_not_text_is_refused_by_line, 0, COUNT_OF(unsound));
