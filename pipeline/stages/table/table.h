@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #define TABLE_FALLBACK_LIMIT 4
@@ -32,7 +33,7 @@ enum cell_kind {
 /* Valid until the next row is read. */
 struct cell {
     enum cell_kind kind;
-    const char *text; /* valid UTF-8 that ends with its only NUL; a line break in it is LF */
+    const char *text; /* valid UTF-8 that ends with its only NUL; no white space around it */
     size_t size;
 
     const char *path;
@@ -68,9 +69,8 @@ struct cell_list {
     struct cell *items; /* texts and words, without spaces around them; none is empty */
     size_t count;
 
-    size_t capacity;
-    char *storage;
-    size_t storage_size;
+    struct buffer item_storage;
+    struct buffer text_storage;
 };
 
 /* Reads a JSON array, a list as Python prints it, such as ['a', 'b'], or else items with the
@@ -78,4 +78,6 @@ struct cell_list {
  * An empty or absent cell has no items. They are valid until the list is used again. */
 int cell_list(const struct cell *cell, const char *separator, struct cell_list *list,
               struct pt_error *err);
+/* Whether cell_list would find brackets, and so have no use for a separator. */
+bool cell_is_list(const struct cell *cell);
 void cell_list_free(struct cell_list *list);

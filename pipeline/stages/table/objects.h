@@ -1,0 +1,32 @@
+/* pipeline/stages/table/objects.h - the rows of a JSON Lines file, or of one JSON array.
+ *
+ * A row is an object, which may take several lines. base/json.h does not serve here: it would
+ * build a tree for each of millions of rows, and refuse a file for a NaN or a huge integer in a
+ * column that nobody wants. */
+#pragma once
+
+#include "pipeline/stages/table/fields.h"
+#include "pipeline/stages/text/lines.h"
+
+struct objects {
+    struct lines *lines;
+    struct line line;
+    const char *next; /* in that line */
+    bool is_in_array;
+    struct buffer discarded; /* the strings inside a nested value, which is kept as it is spelt */
+
+    /* The last row. */
+    struct fields keys;
+    struct fields values;
+    int64_t first_line; /* 0 between rows */
+    size_t size;        /* of its lines after the first */
+};
+
+/* Whether a file that starts with this text is JSON. */
+bool objects_start(const char *text);
+
+/* Close the reader whether or not this succeeds. */
+int objects_open(struct objects *reader, const char *path, struct pt_error *err);
+/* Returns 1, 0 at the end, or -1. */
+int objects_next(struct objects *reader, struct pt_error *err);
+void objects_close(struct objects *reader);
