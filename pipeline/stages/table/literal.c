@@ -52,7 +52,7 @@ static int take_escape(const char **next, struct buffer *out, struct pt_error *e
 {
     static const char letters[] = "\"'\\/bfnrt";
     static const char meanings[] = "\"'\\/\b\f\n\r\t";
-    const char *letter = memchr(letters, (*next)[1], strlen(letters));
+    const char *letter = memchr(letters, (*next)[1], sizeof letters - 1);
     uint32_t code;
 
     if (letter != NULL) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "pipeline/stages/table/columns.h"
 #include "pipeline/stages/table/delimited.h"
 #include "pipeline/stages/table/literal.h"
@@ -30,15 +31,18 @@ struct table {
     struct cell *cells;
 };
 
+/* Looks past a comment or a code fence, so that the reader of JSON gets to name it. */
 static int detect_format(void *context, const struct line *line, struct pt_error *err)
 {
     enum format *format = context;
     const char *text = skip_white_space(line->text);
 
     (void)err;
-    if (*text != '\0')
-        *format = objects_start(text) ? FORMAT_JSON : FORMAT_DELIMITED;
-    return *format != FORMAT_UNSEEN;
+    if (*text == '\0')
+        return 0;
+
+    *format = objects_start(text) ? FORMAT_JSON : FORMAT_DELIMITED;
+    return *text != '#' && !text_starts_with(text, "//") && !text_starts_with(text, "```");
 }
 
 static int find_columns(struct table *table, const struct fields *names, int64_t line,

@@ -77,8 +77,7 @@ static const char *const same_tables[] = {
     "Text,text,título,labels\n1,\"a, é\",2,x|y\n1,b,2,\n",
     "{\"text\": \"a, \\u00e9\", \"labels\": [\"x\", \"y\"]}\n\n{\"labels\": null, \"text\": \"b\"}",
     "[{\"Text\":\"a, é\",\"labels\":\"x|y\"},{\"Text\":\"b\",\"labels\":NaN}]",
-    "[\n {\"text\":\n \"a, é\", \"labels\": "
-    "[\n\"x\",\n\"y\"\n]\n},\n{\"text\":\"b\",\"labels\":[]}\n]",
+    "[\n{\"text\":\n\"a, é\",\"labels\":[\"x\",\n\"y\"]\n},\n{\"text\":\"b\",\"labels\":[]}\n]",
 };
 
 START_TEST(a_table_gives_the_same_rows_however_it_was_saved)
@@ -142,6 +141,7 @@ static const char *const faults[][2] = {
     {"{\"text\": 1,\n{\"text\": 1}", "f:2: in the row that starts on line 1: expected a key"},
     {"{\"text\": \"a\nb\"}", "f:1: the string that starts \"a is cut short"},
     {"{\"text\": \"C:\\data\"}", "f:1: unknown escape at '\\data\"'"},
+    {"// rows\n{\"text\": 1}", "f:1: JSON has no comments"},
     {"{'text': 1}", "f:1: JSON has no single quotes"},
     {"{\"text\": [1 2]}", "f:1: expected ',' or ']', but found '2'"},
     {"[{\"text\": 1, \"labels\": 1},\n", "f:1: expected ']' after the last row, but the text ends"},
