@@ -35,7 +35,7 @@ int bpe_start(struct bpe *bpe, const struct vocabulary *vocabulary, struct pt_er
 {
     int32_t stand_in = 0x100;
 
-    for (int byte = 0; byte <= UCHAR_MAX; byte++) {
+    for (int byte = 0; byte < BPE_BYTES; byte++) {
         char token[UTF8_MOST_BYTES + 1] = "";
 
         utf8proc_encode_char(is_visible(byte) ? byte : stand_in++, (uint8_t *)token);
@@ -71,7 +71,7 @@ int bpe_add_pair(struct bpe *bpe, const struct vocabulary *vocabulary, struct te
 {
     size_t left_size = text_span_size(left);
     size_t right_size = text_span_size(right);
-    int32_t rank = (int32_t)(bpe->merges.size / sizeof(struct merge));
+    int32_t rank = bpe_count_merges(bpe);
     char joined[2 * TOKEN_MOST_BYTES];
     struct merge merge;
 
@@ -84,7 +84,7 @@ int bpe_add_pair(struct bpe *bpe, const struct vocabulary *vocabulary, struct te
     memcpy(joined, left.start, left_size);
     memcpy(joined + left_size, right.start, right_size);
     if (find_part(vocabulary, joined, left_size + right_size, &merge.joined, err) < 0 ||
-        table_set(&bpe->ranks, pair_key(merge.left, merge.right), rank, err) < 0)
+        map_set(&bpe->ranks, pair_key(merge.left, merge.right), rank, err) < 0)
         return -1;
 
     buffer_append(&bpe->merges, &merge, sizeof merge);
@@ -146,9 +146,9 @@ static void offer(struct merging *merging, int32_t position)
         return;
 
     uint64_t key = pair_key(symbols[position].id, symbols[symbols[position].next].id);
-    int32_t rank = table_get(&merging->bpe->ranks, key);
+    int32_t rank = map_get(&merging->bpe->ranks, key);
 
-    if (rank != TABLE_ABSENT)
+    if (rank != MAP_ABSENT)
         queue_push(merging, pair_key(rank, position));
 }
 
@@ -218,7 +218,7 @@ int bpe_cut(struct bpe *bpe, struct text_span word, struct buffer *ids, struct p
 void bpe_free(struct bpe *bpe)
 {
     buffer_free(&bpe->merges);
-    table_free(&bpe->ranks);
+    map_free(&bpe->ranks);
     buffer_free(&bpe->symbols);
     buffer_free(&bpe->queue);
 }

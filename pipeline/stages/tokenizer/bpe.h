@@ -4,9 +4,9 @@
  * bytes takes n log n steps. A zeroed bpe is empty and ready. */
 #pragma once
 
-#include <limits.h>
-
 #include "pipeline/stages/wordpiece/vocabulary.h"
+
+#define BPE_BYTES 256
 
 struct merge {
     int32_t left;
@@ -15,14 +15,19 @@ struct merge {
 };
 
 struct bpe {
-    int32_t byte_ids[UCHAR_MAX + 1];
+    int32_t byte_ids[BPE_BYTES];
     struct buffer merges; /* struct merge, by rank */
-    struct table ranks;   /* by left and right */
+    struct map ranks;     /* by left and right */
 
     /* Room to work in, which is kept from word to word. */
     struct buffer symbols;
     struct buffer queue;
 };
+
+static inline int32_t bpe_count_merges(const struct bpe *bpe)
+{
+    return (int32_t)(bpe->merges.size / sizeof(struct merge));
+}
 
 /* Finds the token of each byte. A vocabulary that could not spell all text is bad input. */
 int bpe_start(struct bpe *bpe, const struct vocabulary *vocabulary, struct pt_error *err);

@@ -8,7 +8,7 @@
 
 #define WORD_CACHE_SLOTS (1 << 15)
 
-/* Fills one line of the processor's cache. */
+/* 64 bytes. A word that does not fit is cut up each time. */
 struct cached_word {
     uint8_t size; /* 0 in a free slot */
     uint8_t count;

@@ -87,14 +87,39 @@ static int add_merge(void *context, const struct line *line, struct pt_error *er
     return 0;
 }
 
+static int read_lines(struct vocabulary *vocabulary, const char *path, struct pt_error *err)
+{
+    if (lines_visit(path, add_token, vocabulary, err) < 0)
+        return -1;
+    if (vocabulary->size == 0)
+        return pt_reject(err, "%s: is empty; it needs a token on each line", path);
+    return 0;
+}
+
+/* Nothing marks the file's end, but nearly every token that is not a byte comes from a merge. */
+static int read_merges(struct tokenizer *tokenizer, const char *path, struct pt_error *err)
+{
+    if (lines_visit(path, add_merge, tokenizer, err) < 0)
+        return -1;
+
+    int32_t merges = bpe_count_merges(&tokenizer->bpe);
+    int32_t tokens = tokenizer->vocabulary.size;
+
+    if (merges < (tokens - BPE_BYTES) / 2)
+        return pt_reject(err,
+                         "%s: has only %d merges for %d tokens, so it was cut short; copy it again",
+                         path, merges, tokens);
+    return 0;
+}
+
 int read_vocabulary_files(struct tokenizer *tokenizer, const struct tokenizer_files *files,
                           struct pt_error *err)
 {
     tokenizer->model = files->is_used[FILE_LINES] ? MODEL_WORDPIECE : MODEL_BPE;
     if (tokenizer->model == MODEL_WORDPIECE)
-        return lines_visit(files->paths[FILE_LINES], add_token, &tokenizer->vocabulary, err);
+        return read_lines(&tokenizer->vocabulary, files->paths[FILE_LINES], err);
 
     if (read_vocabulary_object(tokenizer, files->json[FILE_VOCABULARY], err) < 0)
         return pt_wrap(err, "%s", files->paths[FILE_VOCABULARY]);
-    return lines_visit(files->paths[FILE_MERGES], add_merge, tokenizer, err);
+    return read_merges(tokenizer, files->paths[FILE_MERGES], err);
 }

@@ -170,7 +170,7 @@ static void add_bpe(cJSON *whole, const struct tokenizer *tokenizer)
 
     cJSON *array = cJSON_AddArrayToObject(model, "merges");
 
-    for (size_t i = 0; i < tokenizer->bpe.merges.size / sizeof *merges; i++) {
+    for (int32_t i = 0; i < bpe_count_merges(&tokenizer->bpe); i++) {
         snprintf(line, sizeof line, "%s %s", token_of(tokenizer, merges[i].left),
                  token_of(tokenizer, merges[i].right));
         add_item(array, cJSON_CreateString(line));

@@ -9,7 +9,7 @@ struct letter {
 };
 
 struct tally {
-    struct table by_token;
+    struct map by_token;
     struct buffer letters; /* struct letter */
 };
 
@@ -29,7 +29,7 @@ static int tally_letter(struct tally *tally, struct letter letter, int64_t count
 
     memcpy(&key, letter.token, sizeof key);
 
-    int32_t index = table_intern(&tally->by_token, key, err);
+    int32_t index = map_intern(&tally->by_token, key, err);
 
     if (index < 0)
         return -1;
@@ -93,7 +93,7 @@ int alphabet_add(struct vocabulary *vocabulary, const struct census *census, int
     if (result == 0)
         result = add_commonest(vocabulary, &tally, size, err);
 
-    table_free(&tally.by_token);
+    map_free(&tally.by_token);
     buffer_free(&tally.letters);
     return result;
 }

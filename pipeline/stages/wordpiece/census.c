@@ -10,7 +10,7 @@ const char *const reserved_tokens[RESERVED_TOKENS] = {"[PAD]", "[UNK]", "[CLS]",
 static int count_word(struct census *census, const char *text, size_t size, int64_t count,
                       struct pt_error *err)
 {
-    int32_t index = table_intern(&census->by_hash, hash_bytes(text, size), err);
+    int32_t index = map_intern(&census->by_hash, hash_bytes(text, size), err);
 
     if (index < 0)
         return -1;
@@ -113,5 +113,5 @@ void census_free(struct census *census)
 {
     buffer_free(&census->words);
     buffer_free(&census->text);
-    table_free(&census->by_hash);
+    map_free(&census->by_hash);
 }

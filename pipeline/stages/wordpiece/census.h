@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "pipeline/stages/wordpiece/table.h"
+#include "pipeline/stages/text/map.h"
 
 /* The first tokens of a learnt vocabulary. Where text spells one out, it is no word. */
 #define RESERVED_TOKENS 5
@@ -22,7 +22,7 @@ struct census {
     size_t limit_bytes;  /* of words and text together */
     struct buffer words; /* struct census_word, in the order of first sight */
     struct buffer text;
-    struct table by_hash; /* two words with one 64-bit hash would merely share a count */
+    struct map by_hash; /* two words with one 64-bit hash would merely share a count */
 };
 
 /* Counts the lower-cased words of text, less those that are too long to be cut up. */

@@ -65,7 +65,7 @@ static struct claim queue_pop(struct buffer *queue)
 int pairs_gain(struct pairs *pairs, int32_t left, int32_t right, int32_t word, int64_t count,
                struct pt_error *err)
 {
-    int32_t index = table_intern(&pairs->by_tokens, key_of(left, right), err);
+    int32_t index = map_intern(&pairs->by_tokens, key_of(left, right), err);
     struct pair unseen = {left, right, .last_sighting = NO_SIGHTING};
 
     if (index < 0)
@@ -90,7 +90,7 @@ int pairs_gain(struct pairs *pairs, int32_t left, int32_t right, int32_t word, i
 
 void pairs_lose(struct pairs *pairs, int32_t left, int32_t right, int64_t count)
 {
-    pair_at(pairs, table_get(&pairs->by_tokens, key_of(left, right)))->count -= count;
+    pair_at(pairs, map_get(&pairs->by_tokens, key_of(left, right)))->count -= count;
 }
 
 static int queue_risen(struct pairs *pairs, struct pt_error *err)
@@ -116,7 +116,7 @@ int pairs_take_commonest(struct pairs *pairs, struct pair *pair, struct pt_error
     while (pairs->queue.size > 0) {
         struct claim claim = queue_pop(&pairs->queue);
 
-        *pair = *pair_at(pairs, table_get(&pairs->by_tokens, claim.key));
+        *pair = *pair_at(pairs, map_get(&pairs->by_tokens, claim.key));
         if (pair->count == claim.count)
             return 1;
         if (queue_push(&pairs->queue, pair, err) < 0)
@@ -127,7 +127,7 @@ int pairs_take_commonest(struct pairs *pairs, struct pair *pair, struct pt_error
 
 void pairs_free(struct pairs *pairs)
 {
-    table_free(&pairs->by_tokens);
+    map_free(&pairs->by_tokens);
     buffer_free(&pairs->all);
     buffer_free(&pairs->sightings);
     buffer_free(&pairs->risen);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "pipeline/stages/wordpiece/table.h"
+#include "pipeline/stages/text/map.h"
 
 #define NO_SIGHTING (-1)
 
@@ -23,7 +23,7 @@ struct sighting {
 };
 
 struct pairs {
-    struct table by_tokens;
+    struct map by_tokens;
     struct buffer all;       /* struct pair */
     struct buffer sightings; /* struct sighting */
     struct buffer risen;     /* int32_t, each a pair's position */

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#define NO_NODE TABLE_ABSENT
+#define NO_NODE MAP_ABSENT
 #define ROOT_NODE (-2)
 
 static uint64_t edge(int32_t parent, char byte)
 {
-    return (uint64_t)(uint32_t)parent << 8 | (unsigned char)byte;
+    return (uint64_t)(parent - ROOT_NODE) << 8 | (unsigned char)byte;
 }
 
 static int32_t *node_ids(const struct vocabulary *vocabulary)
@@ -20,7 +20,7 @@ static int32_t find_node(const struct vocabulary *vocabulary, const char *text, 
     int32_t node = ROOT_NODE;
 
     for (size_t i = 0; i < size && node != NO_NODE; i++)
-        node = table_get(&vocabulary->nodes, edge(node, text[i]));
+        node = map_get(&vocabulary->nodes, edge(node, text[i]));
     return node;
 }
 
@@ -30,7 +30,7 @@ static int add_to_trie(struct vocabulary *vocabulary, const char *token, size_t 
     int32_t node = ROOT_NODE;
 
     for (size_t i = 0; i < size; i++) {
-        node = table_intern(&vocabulary->nodes, edge(node, token[i]), err);
+        node = map_intern(&vocabulary->nodes, edge(node, token[i]), err);
         if (node < 0)
             return -1;
         if ((size_t)node == vocabulary->node_ids.size / sizeof id)
@@ -93,7 +93,7 @@ int32_t vocabulary_take_longest(const struct vocabulary *vocabulary, const char 
     int32_t longest = NO_TOKEN;
 
     for (const char *next = text->start; next < text->end;) {
-        node = table_get(&vocabulary->nodes, edge(node, *next++));
+        node = map_get(&vocabulary->nodes, edge(node, *next++));
         if (node == NO_NODE)
             break;
 
@@ -109,7 +109,7 @@ void vocabulary_free(struct vocabulary *vocabulary)
 {
     buffer_free(&vocabulary->text);
     buffer_free(&vocabulary->starts);
-    table_free(&vocabulary->nodes);
+    map_free(&vocabulary->nodes);
     buffer_free(&vocabulary->node_ids);
     vocabulary->size = 0;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "pipeline/stages/wordpiece/table.h"
+#include "pipeline/stages/text/map.h"
 #include "pipeline/stages/wordpiece/unicode.h"
 
 #define VOCABULARY_MOST_TOKENS (1 << 22)
@@ -17,7 +17,7 @@ struct vocabulary {
     struct buffer text;   /* a token and a NUL for each id */
     struct buffer starts; /* size_t for each id */
 
-    struct table nodes;     /* by parent and byte; the root is not among them */
+    struct map nodes;       /* by parent and byte; the root is not among them */
     struct buffer node_ids; /* int32_t for each node: the token that ends there, or NO_TOKEN */
 };
 
