@@ -33,6 +33,7 @@ CASE = {
     },
     "schedule": {"type": "cosine", "warmup_steps": 2},
     "steps": 5,
+    "clip_norm": 700,
     "vocabulary_size": 53,
     "max_length": 11,
     "label_count": 203,
@@ -127,8 +128,14 @@ def snapshot(tensors):
     return {name: value.detach().float().clone() for name, value in tensors.items()}
 
 
-def train(precision):
-    """Returns the case, and the tensors of each file."""
+def clip(model, limit):
+    """Returns the norm before. The classifier is left out, as its update is fused in ptflow."""
+    parameters = [*model.encoder.parameters(), model.bottleneck.weight]
+    return nn.utils.clip_grad_norm_(parameters, limit).item()
+
+
+def train(precision, clip_norm=math.inf):
+    """Returns the case, the tensors of each file, and each step's gradient norm."""
     generator = torch.Generator().manual_seed(2)
     model = Model()
     draw_weights(model, generator)
@@ -140,6 +147,7 @@ def train(precision):
     schedules = [torch.optim.lr_scheduler.LambdaLR(each, rate_factor) for each in optimizers]
     files = {"initial": snapshot(model.tensors())}
     losses = []
+    norms = []
 
     for step in range(CASE["steps"]):
         model.zero_grad()
@@ -149,15 +157,22 @@ def train(precision):
         losses.append(loss.item() / targets.numel())
         if step == 0:
             files["gradients"] = snapshot({name: p.grad for name, p in model.tensors().items()})
+        norms.append(clip(model, clip_norm))
         for each in optimizers + schedules:
             each.step()
 
     files["final"] = snapshot(model.tensors())
-    return CASE | {"tokens": tokens, "labels": LABELS, "losses": losses}, files
+    return CASE | {"tokens": tokens, "labels": LABELS, "losses": losses}, files, norms
 
 
 def main():
-    case, files = train(torch.float64)
+    case, files, _ = train(torch.float64)
+    _, clipped, norms = train(torch.float64, CASE["clip_norm"])
+
+    # AdamW hides a factor that all steps share, so some must be clipped and some not.
+    assert min(norms) < CASE["clip_norm"] < max(norms), norms
+    case["norms_with_clipping"] = norms
+    files["clipped"] = clipped["final"]
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in case.items()]
 
     FOLDER.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,5 @@
 /* The xc model and the training step, against PyTorch's results (tests/oracle/xc_fixture.py). */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -30,6 +31,7 @@ static struct {
     struct batches *batches;
     struct stored_tensors weights;
     struct saver saver;
+    float clip_norm;
 } run;
 
 static cJSON *copy_of(const char *key)
@@ -168,6 +170,7 @@ static const struct batch *queue_step(void)
         .update = batch->step,
         .rate_factor = schedule_factor(&run.schedule, batch->step),
         .loss_scale = 1,
+        .clip_norm = run.clip_norm,
     };
 
     optimizer_prepare(run.optimizer, step);
@@ -255,6 +258,27 @@ START_TEST(loss_gradients_and_weights_match_pytorch)
     }
 
     assert_tensors(FIXTURE "final.safetensors", download_weights);
+    stop();
+}
+END_TEST
+
+START_TEST(clipping_matches_pytorch)
+{
+    const cJSON *norms = json_member(run.fixture, "norms_with_clipping");
+
+    start(0);
+    run.clip_norm = (float)json_member(run.fixture, "clip_norm")->valuedouble;
+    for (int step = 0; step < run.schedule.steps; step++) {
+        float expected = (float)cJSON_GetArrayItem(norms, step)->valuedouble;
+        struct tally tally;
+
+        queue_step();
+        optimizer_apply(run.optimizer, &run.stepper.tally->gradient_squares);
+        assert_ok(step_finish(&run.stepper, &tally, &err));
+        assert_close("norm", &(float){sqrtf(tally.gradient_squares)}, &expected, 1);
+    }
+
+    assert_tensors(FIXTURE "clipped.safetensors", download_weights);
     stop();
 }
 END_TEST
@@ -425,6 +449,7 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, unsound_labels_never_reach_a_kernel, 0, COUNT_OF(unsound_rows));
     tcase_add_loop_test(cases, loss_gradients_and_weights_match_pytorch, 0,
                         COUNT_OF(micro_batch_sizes));
+    tcase_add_test(cases, clipping_matches_pytorch);
     tcase_add_loop_test(cases, a_save_holds_its_own_step_while_training_goes_on, 0,
                         COUNT_OF(races));
     tcase_add_loop_test(cases, a_later_step_allocates_nothing_and_waits_once, 0,
