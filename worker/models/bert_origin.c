@@ -110,22 +110,30 @@ int bert_origin_list_sources(const cJSON *options, struct stage_sources *sources
 
 /* Ids from another vocabulary would train without complaint, and learn little. A folder need not
  * have a tokenizer that ptflow reads, and then only the sizes can tell. */
-static bool has_other_tokenizer(const char *folder, const struct text_format *format)
+static bool has_other_tokenizer(const char *folder, const struct text_format *format,
+                                const struct stage_job *job)
 {
     struct pt_error unread;
     struct tokenizer *own = tokenizer_load(folder, &unread);
     bool differs = own != NULL && tokenizer_facts(own).fingerprint != format->fingerprint;
+
+    if (own == NULL && job->rank == 0)
+        reporter_warn(job->reporter,
+                      "cannot check that inputs.tokens was made with the pretrained encoder's "
+                      "tokenizer: %s",
+                      unread.text);
 
     tokenizer_destroy(own);
     return differs;
 }
 
 static int check_fit(const struct bert_shape *shape, const char *folder,
-                     const struct text_format *format, struct pt_error *err)
+                     const struct text_format *format, const struct stage_job *job,
+                     struct pt_error *err)
 {
     int64_t longest = shape->positions - bert_first_position(shape);
 
-    if (format->vocabulary_size > shape->words || has_other_tokenizer(folder, format))
+    if (format->vocabulary_size > shape->words || has_other_tokenizer(folder, format, job))
         return pt_reject(err, "inputs.tokens: was not made with the pretrained encoder's "
                               "tokenizer; set the tokenize stage's tokenizer to what "
                               "model.encoder.pretrained names");
@@ -153,7 +161,7 @@ int bert_origin_survey(const cJSON *options, const struct text_format *format,
     if (config.pretrained == NULL)
         *shape = new_shape(&config, format);
     else if (bert_shape_load(shape, config.pretrained, err) < 0 ||
-             check_fit(shape, config.pretrained, format, err) < 0)
+             check_fit(shape, config.pretrained, format, job, err) < 0)
         return -1;
 
     if (job->rank == 0 && contradicts(&config, shape))
