@@ -10,7 +10,7 @@
 #include "tests/support/numbers.h"
 #include "tests/support/test.h"
 
-#define FIXTURE PTFLOW_SOURCE_DIR "/tests/fixtures/encoders/"
+#define FIXTURE_CONTENT (PTFLOW_SOURCE_DIR "/tests/fixtures/encoders/.")
 
 enum {
     ROWS = 5,
@@ -37,7 +37,7 @@ static const char recipe[] =
 
 static void copy_fixture(void)
 {
-    struct program copy = program_run(ARGUMENTS("cp", "-R", FIXTURE ".", "."));
+    struct program copy = program_run(ARGUMENTS("cp", "-R", FIXTURE_CONTENT, "."));
 
     assert_exit(copy, 0);
     program_free(&copy);

@@ -49,7 +49,7 @@ static void reset_signals(posix_spawnattr_t *attributes)
     posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 }
 
-struct program program_start(const char *const *arguments)
+struct program program_start_between(const char *const *arguments, int input, int output)
 {
     struct program program = {
         .out_descriptor = create_capture(),
@@ -61,6 +61,10 @@ struct program program_start(const char *const *arguments)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, program.out_descriptor, STDOUT_FILENO);
+    if (input >= 0)
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    if (output >= 0)
+        posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, program.log_descriptor, STDERR_FILENO);
     posix_spawnattr_init(&attributes);
     reset_signals(&attributes);
@@ -72,6 +76,11 @@ struct program program_start(const char *const *arguments)
     posix_spawn_file_actions_destroy(&actions);
     ck_assert_msg(error == 0, "cannot start %s: %s", arguments[0], strerror(error));
     return program;
+}
+
+struct program program_start(const char *const *arguments)
+{
+    return program_start_between(arguments, -1, -1);
 }
 
 void program_kill(const struct program *program, int signal_number)

@@ -20,6 +20,8 @@ struct program {
 
 /* arguments ends with NULL; its first is a path, or a name on $PATH. There is no shell. */
 struct program program_start(const char *const *arguments);
+/* Likewise, with descriptors in place of /dev/null and of `out`; -1 for either as it is. */
+struct program program_start_between(const char *const *arguments, int input, int output);
 void program_kill(const struct program *program, int signal_number);
 /* Sets status, out and log. */
 void program_wait(struct program *program);
