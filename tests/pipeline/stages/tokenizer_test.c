@@ -324,6 +324,7 @@ static const struct {
     const char *message;
 } unsound[] = {
     {{NULL, LINES, NULL, "[PAD] 7\n[UNK] 3\n"}, "each line of vocab.txt is one token"},
+    {{NULL, LINES, NULL, "\n"}, "vocab.txt: is empty"},
     {{NULL, SETTINGS, NULL, "[]"}, "tokenizer_config.json: must hold a JSON object"},
     {{NULL, SETTINGS, NULL, "{'do_lower_case': 'no'}"}, "do_lower_case must be true or false"},
     {{NULL, SETTINGS, NULL, "{'tokenizer_class': 'MPNetTokenizer'}"}, "'MPNetTokenizer': this"},
@@ -359,6 +360,7 @@ static const struct {
     {{"bpe", VOCABULARY, "'<pad>':1", "'<pad>':1e9"}, "vocab.json: the token '<pad>': its id"},
     {{"bpe", VOCABULARY, "'~':", "'~~~':"}, "the byte 0x7e has no token '~'"},
     {{"bpe", MERGES, NULL, "a a\na a a\n"}, "merges.txt:2: 'a a a' is no merge"},
+    {{"bpe", MERGES, NULL, "a a\n"}, "merges.txt: has only 1 merges for 520 tokens"},
     {{"bpe", MERGES, NULL, "~ ~\n"}, "merges.txt:1: the merge needs the token '~~'"},
 };
 
