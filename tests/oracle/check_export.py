@@ -58,8 +58,8 @@ def compute_logits(folder, texts, max_length):
     head = load_file(folder / "classifier.safetensors")
 
     missing = [name for name in report["missing_keys"] if not name.startswith("pooler.")]
-    if missing or report["unexpected_keys"]:
-        sys.exit(f"the encoder lacks {missing}, and has {report['unexpected_keys']} to spare")
+    if missing or report["unexpected_keys"] or report["mismatched_keys"]:
+        sys.exit(f"the encoder does not load as it is: {report}")
 
     for first in range(0, len(texts), BATCH_SIZE):
         batch = tokenizer(
