@@ -20,6 +20,11 @@ static void spell(char digest[DIGEST_SIZE], XXH128_hash_t hash)
     snprintf(digest, DIGEST_SIZE, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
+int64_t hash_fingerprint(const void *data, size_t size)
+{
+    return (int64_t)(hash_bytes(data, size) >> 12) + 1;
+}
+
 void digest_bytes(char digest[DIGEST_SIZE], const void *data, size_t size)
 {
     spell(digest, XXH3_128bits(data, size));

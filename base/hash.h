@@ -10,6 +10,8 @@
 #define DIGEST_SIZE 33
 
 uint64_t hash_bytes(const void *data, size_t size);
+/* A hash that is never 0, and is short enough to be a number in JSON. */
+int64_t hash_fingerprint(const void *data, size_t size);
 
 void digest_bytes(char digest[DIGEST_SIZE], const void *data, size_t size);
 int digest_file(char digest[DIGEST_SIZE], const char *path, struct pt_error *err);

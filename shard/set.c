@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "shard/manifest.h"
 #include "shard/reader.h"
+#include "shard/writer.h"
 
 /* Two windows, so that a batch that lies across the end of one opens no shard twice. */
 enum {
@@ -227,10 +228,22 @@ static int compare_splits(const cJSON *first, const cJSON *second, struct pt_err
         if (one.samples != other.samples)
             return pt_reject(err,
                              "split '%s' has %" PRId64 " rows from %s, but %" PRId64
-                             " from %s; give both stages the same 'data', and set 'augment' on "
+                             " from %s; give both stages the same 'data' and 'data_options', and "
+                             "set 'augment' on "
                              "both or on neither",
                              one.name, one.samples, one.source, other.samples, other.source);
     }
+    return 0;
+}
+
+static int compare_dealings(const cJSON *first, const cJSON *second, struct pt_error *err)
+{
+    const cJSON *one = json_member(manifest_attributes(first), SHARD_SPLIT_FINGERPRINT);
+    const cJSON *other = json_member(manifest_attributes(second), SHARD_SPLIT_FINGERPRINT);
+
+    if (one != NULL && other != NULL && !cJSON_Compare(one, other, true))
+        return pt_reject(err, "the rows were dealt into splits in different ways; give both stages "
+                              "the same 'data_options'");
     return 0;
 }
 
@@ -239,6 +252,9 @@ int shard_folders_check_aligned(const char *first, const char *second, struct pt
     cJSON *one = manifest_load(first, err);
     cJSON *other = one != NULL ? manifest_load(second, err) : NULL;
     int result = other != NULL ? compare_splits(one, other, err) : -1;
+
+    if (result == 0)
+        result = compare_dealings(one, other, err);
 
     cJSON_Delete(one);
     cJSON_Delete(other);

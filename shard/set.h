@@ -35,5 +35,5 @@ int shard_set_read(struct shard_set *set, int64_t sample, int field, struct buff
                    struct pt_error *err);
 
 /* Refuses two folders in which a split of the same name has different lengths, and names the
- * files that they were made from. */
+ * files that they were made from; or whose rows were dealt into splits in different ways. */
 int shard_folders_check_aligned(const char *first, const char *second, struct pt_error *err);

@@ -11,6 +11,9 @@
 
 #include "base/json.h"
 
+/* An attribute of stages that chose their splits' rows themselves: equal for equal choices. */
+#define SHARD_SPLIT_FINGERPRINT "split_fingerprint"
+
 struct shard_split {
     const char *name;
     const char *source;        /* what it was made from, for messages: "trn_X.txt" */

@@ -10,6 +10,7 @@
 #define TOKENS_PAD_ID "pad_id"                   /* attribute */
 #define TOKENS_FINGERPRINT "fingerprint"         /* attribute: equal for equal tokenizers */
 #define TOKENS_TOKENIZER_FOLDER "tokenizer"      /* plain files, in Hugging Face's form */
+#define TOKENS_RATES_FILE "rates.json"
 /* With the option label_text, a split in which sample l is the text of label l. */
 #define TOKENS_LABEL_SPLIT "lbl"
 

@@ -2,25 +2,27 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/output.h"
 #include "pipeline/stages/outputs.h"
 #include "pipeline/stages/sharding.h"
-#include "pipeline/stages/xc/filter.h"
-#include "pipeline/stages/xc/layout.h"
 
 /* Labels in each sample of the frequency split. */
 #define FREQUENCY_BLOCK 4096
 
 struct shard_labels_config {
     const char *data;
+    struct corpus_options data_options;
     bool augment;
     int64_t shard_rows;
 };
 
 #define FIELD(f) OPTION_FIELD(struct shard_labels_config, f)
 static const struct option shard_labels_options[] = {
-    {FIELD(data), XC_DATA_OPTION},
+    {FIELD(data), CORPUS_DATA_OPTION},
+    {FIELD(data_options), CORPUS_OPTIONS_OPTION},
     {FIELD(augment), .type = OPTION_BOOLEAN, .preset = "false",
      .help =
          "Append a training row for each label, with that label alone. Set it on tokenize too."},
@@ -31,39 +33,24 @@ static const struct option shard_labels_options[] = {
 static const char *const label_fields[] = {LABELS_FIELD, LABELS_FILTER_FIELD, NULL};
 static const char *const frequency_fields[] = {LABELS_FREQUENCY_FIELD, NULL};
 
-struct split_input {
-    struct xc_file label_source;
-    struct xc_file filter_source;
-    struct label_file labels;
-    struct filter filter;
-};
-
 struct labelling {
     struct shard_labels_config config;
-    struct split_input inputs[XC_SPLITS];
-    struct label_shape training;
-    int32_t *frequencies; /* [labels] on rank 0, which writes them; otherwise NULL */
+    struct sharding sharding;
+    struct corpus *corpus;
+    const struct corpus_facts *facts;
 
-    struct split_input *input; /* the one being written */
-    struct buffer positives;
-    struct buffer struck;
+    int32_t *frequencies; /* [labels] on rank 0, which writes them; otherwise NULL */
+    int64_t counted_rows; /* how many of the current split's rows go into them */
 };
 
-static int find_input(struct split_input *input, const char *folder, const struct xc_split *split,
-                      struct pt_error *err)
+static struct corpus_request request_of(const struct shard_labels_config *config)
 {
-    struct xc_file *filter = &input->filter_source;
-
-    if (xc_file_find(&input->label_source, folder, split->labels, split->required, err) < 0)
-        return -1;
-    if (!input->label_source.present || split->filter == NULL)
-        return 0;
-
-    if (xc_file_find(filter, folder, split->filter, false, err) < 0)
-        return -1;
-    if (!filter->present && split->filter_alias != NULL)
-        return xc_file_find(filter, folder, split->filter_alias, false, err);
-    return 0;
+    return (struct corpus_request){
+        .data = config->data,
+        .options = config->data_options,
+        .side = CORPUS_TARGETS,
+        .augment = config->augment,
+    };
 }
 
 static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)
@@ -71,134 +58,63 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
     struct shard_labels_config config;
 
     options_fill(shard_labels_options, options, &config);
-    if (config.data[0] == '@')
-        return 0;
 
-    for (int i = 0; i < XC_SPLITS; i++) {
-        struct split_input input = {0};
+    struct corpus_request request = request_of(&config);
 
-        if (find_input(&input, config.data, &xc_splits[i], err) < 0 ||
-            xc_file_list(&input.label_source, sources, err) < 0 ||
-            xc_file_list(&input.filter_source, sources, err) < 0)
-            return -1;
+    return corpus_list_sources(&request, sources, err);
+}
+
+static int open_inputs(struct labelling *work, struct pt_error *err)
+{
+    const struct stage_job *job = work->sharding.job;
+    struct corpus_request request = request_of(&work->config);
+
+    work->corpus = corpus_find(&request, err);
+    if (work->corpus == NULL)
+        return -1;
+
+    int outcome = corpus_survey(work->corpus, job, err);
+
+    work->facts = corpus_facts(work->corpus);
+    if (outcome != STAGE_DONE || job->rank != 0)
+        return outcome;
+
+    work->frequencies = memory_allocate(work->facts->labels, sizeof *work->frequencies, err);
+    return work->frequencies != NULL ? STAGE_DONE : -1;
+}
+
+static int make_row(void *context, int64_t number, struct shard_list *lists, struct pt_error *err)
+{
+    struct labelling *work = context;
+    bool is_counted = number < work->counted_rows;
+    struct corpus_row row = {0};
+
+    if (corpus_next(work->corpus, lists != NULL || is_counted ? &row : NULL, err) < 0)
+        return -1;
+
+    for (int64_t i = 0; is_counted && i < row.labels.count; i++)
+        work->frequencies[row.labels.values[i]]++;
+    if (lists != NULL) {
+        lists[0] = row.labels;
+        lists[1] = row.filter;
     }
     return 0;
-}
-
-static int open_input(struct split_input *input, const struct label_file *training,
-                      struct pt_error *err)
-{
-    const struct label_shape *shape = &input->labels.shape;
-
-    if (label_file_open(&input->labels, input->label_source.path, err) < 0)
-        return -1;
-    if (shape->labels != training->shape.labels)
-        return pt_reject(err,
-                         "%s: its header gives %" PRId64 " labels, but that of %s gives %" PRId64
-                         "; all splits share one set of labels, so put the same count in both",
-                         input->labels.path, shape->labels, training->path, training->shape.labels);
-
-    if (!input->filter_source.present)
-        return 0;
-    return filter_load(&input->filter, input->filter_source.path, *shape, err);
-}
-
-static int open_inputs(struct labelling *work, int rank, struct pt_error *err)
-{
-    const struct label_file *training = &work->inputs[XC_TRAINING].labels;
-
-    for (int i = 0; i < XC_SPLITS; i++) {
-        struct split_input *input = &work->inputs[i];
-
-        if (find_input(input, work->config.data, &xc_splits[i], err) < 0)
-            return -1;
-        if (input->label_source.present && open_input(input, training, err) < 0)
-            return -1;
-    }
-
-    work->training = training->shape;
-    if (rank != 0)
-        return 0;
-
-    work->frequencies = memory_allocate(work->training.labels, sizeof *work->frequencies, err);
-    return work->frequencies != NULL ? 0 : -1;
-}
-
-static struct shard_split describe_split(const struct labelling *work, int index)
-{
-    struct shard_split split = {
-        .name = xc_splits[index].name,
-        .source = xc_splits[index].labels,
-        .fields = label_fields,
-        .samples = work->inputs[index].labels.shape.rows,
-        .shard_samples = work->config.shard_rows,
-    };
-
-    if (index == XC_TRAINING && work->config.augment) {
-        split.source = "trn_X_Y.txt with augmentation";
-        split.samples += work->training.labels;
-    }
-    return split;
 }
 
 /* One shard, so that it falls to rank 0 and only that rank has to parse every training row. */
-static struct shard_split describe_frequencies(const struct labelling *work)
+static struct shard_split describe_frequencies(const struct corpus_facts *facts)
 {
-    int64_t blocks = divide_up(work->training.labels, FREQUENCY_BLOCK);
+    int64_t blocks = divide_up(facts->labels, FREQUENCY_BLOCK);
 
-    return (struct shard_split){LABELS_FREQUENCY_SPLIT, xc_splits[XC_TRAINING].labels,
+    return (struct shard_split){LABELS_FREQUENCY_SPLIT, facts->parts[CORPUS_TRAINING].source,
                                 frequency_fields, blocks, blocks};
-}
-
-static struct shard_list list_of(const struct buffer *labels)
-{
-    return (struct shard_list){(const int32_t *)labels->data,
-                               (int64_t)(labels->size / sizeof(int32_t))};
-}
-
-static int read_positives(struct labelling *work, bool wanted, struct pt_error *err)
-{
-    bool counted = work->frequencies != NULL && work->input == &work->inputs[XC_TRAINING];
-
-    if (label_file_next(&work->input->labels, wanted || counted ? &work->positives : NULL, err) < 0)
-        return -1;
-
-    struct shard_list positives = list_of(&work->positives);
-
-    for (int64_t i = 0; counted && i < positives.count; i++)
-        work->frequencies[positives.values[i]]++;
-    return 0;
-}
-
-static int make_only_positive(struct labelling *work, int32_t label, struct pt_error *err)
-{
-    buffer_truncate(&work->positives, 0);
-    buffer_append(&work->positives, &label, sizeof label);
-    return buffer_check(&work->positives, err);
-}
-
-static int make_row(void *context, int64_t row, struct shard_list *lists, struct pt_error *err)
-{
-    struct labelling *work = context;
-    int64_t file_rows = work->input->labels.shape.rows;
-    int result = row < file_rows ? read_positives(work, lists != NULL, err)
-                                 : make_only_positive(work, (int32_t)(row - file_rows), err);
-
-    if (result < 0 || filter_take_row(&work->input->filter, row, &work->struck, err) < 0)
-        return -1;
-
-    if (lists != NULL) {
-        lists[0] = list_of(&work->positives);
-        lists[1] = list_of(&work->struck);
-    }
-    return 0;
 }
 
 static int make_frequency_row(void *context, int64_t row, struct shard_list *lists,
                               struct pt_error *err)
 {
     const struct labelling *work = context;
-    struct span block = span_block(work->training.labels, FREQUENCY_BLOCK, row);
+    struct span block = span_block(work->facts->labels, FREQUENCY_BLOCK, row);
 
     (void)err;
     if (lists != NULL)
@@ -206,75 +122,107 @@ static int make_frequency_row(void *context, int64_t row, struct shard_list *lis
     return 0;
 }
 
-static int write_splits(struct labelling *work, struct sharding *sharding, struct pt_error *err)
+static int write_splits(struct labelling *work, struct pt_error *err)
 {
-    const struct shard_split *splits[XC_SPLITS] = {0};
+    const struct corpus_split *parts = work->facts->parts;
+    const struct shard_split *splits[CORPUS_SPLITS] = {0};
+    struct sharding *sharding = &work->sharding;
+    int outcome = STAGE_DONE;
 
-    for (int i = 0; i < XC_SPLITS; i++)
-        if (work->inputs[i].label_source.present)
-            splits[i] = sharding_add(sharding, describe_split(work, i));
+    for (int part = 0; part < CORPUS_SPLITS; part++)
+        if (parts[part].is_present)
+            splits[part] =
+                sharding_add_part(sharding, &parts[part], label_fields, work->config.shard_rows);
 
-    const struct shard_split *frequencies = sharding_add(sharding, describe_frequencies(work));
+    const struct shard_split *frequencies =
+        sharding_add(sharding, describe_frequencies(work->facts));
 
-    for (int i = 0; i < XC_SPLITS; i++) {
-        if (splits[i] == NULL)
-            continue;
+    reporter_phase(sharding->job->reporter, "sharding");
+    for (int part = 0; outcome == STAGE_DONE && part < CORPUS_SPLITS; part++) {
+        bool is_counted = part == CORPUS_TRAINING && work->frequencies != NULL;
 
-        work->input = &work->inputs[i];
-
-        int outcome = sharding_write(sharding, splits[i], make_row, work, err);
-
-        if (outcome != STAGE_DONE)
-            return outcome;
-        if (label_file_check_end(&work->input->labels, err) < 0)
-            return -1;
+        work->counted_rows = is_counted ? parts[part].own_rows : 0;
+        if (splits[part] != NULL)
+            outcome = sharding_write_part(sharding, splits[part], work->corpus, part, make_row,
+                                          work, err);
     }
+
+    if (outcome != STAGE_DONE)
+        return outcome;
     return sharding_write(sharding, frequencies, make_frequency_row, work, err);
 }
 
-static int finish(const struct labelling *work, const struct sharding *sharding,
-                  struct pt_error *err)
+static int write_names(const struct labelling *work, struct output *output, struct pt_error *err)
 {
+    struct corpus_row row;
+
+    if (corpus_start(work->corpus, CORPUS_LABELS, err) < 0)
+        return -1;
+
+    for (int64_t label = 0; label < work->facts->labels; label++)
+        if (corpus_next(work->corpus, &row, err) < 0 ||
+            output_print(output, err, "%s\n", row.text) < 0)
+            return -1;
+
+    return corpus_finish(work->corpus, err) < 0 ? -1 : output_finish(output, err);
+}
+
+static int save_names(const struct labelling *work, struct pt_error *err)
+{
+    char path[PATH_MAX];
+
+    if (path_format(path, err, "%s/" LABELS_NAMES_FILE, work->sharding.job->output) < 0)
+        return -1;
+
+    struct output *output = output_create(path, err);
+    int result = output != NULL ? write_names(work, output, err) : -1;
+
+    output_destroy(output);
+    return result;
+}
+
+static int finish(const struct labelling *work, struct pt_error *err)
+{
+    const struct corpus_facts *facts = work->facts;
     const struct attribute attributes[] = {
-        {LABELS_COUNT, work->training.labels},
-        {LABELS_COUNTED_ROWS, work->training.rows},
+        {LABELS_COUNT, .value = facts->labels},
+        {LABELS_COUNTED_ROWS, .value = facts->parts[CORPUS_TRAINING].own_rows},
+        {LABELS_FINGERPRINT, .value = facts->names_fingerprint, .is_optional = true},
+        {SHARD_SPLIT_FINGERPRINT, .value = facts->split_fingerprint, .is_optional = true},
         {0},
     };
 
-    return sharding_finish(sharding, attributes, err);
+    if (work->sharding.job->rank != 0)
+        return 0;
+    if (facts->parts[CORPUS_LABELS].is_present && save_names(work, err) < 0)
+        return -1;
+    return sharding_finish(&work->sharding, attributes, err);
 }
 
 static int run(const struct stage_job *job, struct pt_error *err)
 {
-    struct labelling work = {0};
-    struct sharding sharding = {.job = job};
+    struct labelling work = {.sharding.job = job};
 
     options_fill(shard_labels_options, job->options, &work.config);
-    reporter_phase(job->reporter, "sharding");
 
-    int outcome = open_inputs(&work, job->rank, err);
+    int outcome = open_inputs(&work, err);
 
     if (outcome == STAGE_DONE)
-        outcome = write_splits(&work, &sharding, err);
+        outcome = write_splits(&work, err);
     if (outcome == STAGE_DONE)
-        outcome = finish(&work, &sharding, err);
+        outcome = finish(&work, err);
 
-    for (int i = 0; i < XC_SPLITS; i++) {
-        label_file_close(&work.inputs[i].labels);
-        filter_free(&work.inputs[i].filter);
-    }
-    buffer_free(&work.positives);
-    buffer_free(&work.struck);
+    corpus_destroy(work.corpus);
     free(work.frequencies);
     return outcome;
 }
 
 const struct stage_type shard_labels_stage = {
     .variant = {"shard_labels",
-                "Turns the label and filter files of each split into shards, and counts the "
-                "training rows of each label.",
+                "Turns the labels and filter of each split into shards, counts the training rows "
+                "of each label, and keeps the labels' names.",
                 shard_labels_options},
-    .version = 1,
+    .version = 2,
     .ranks = STAGE_LOOSE_RANKS,
     .list_sources = list_sources,
     .run = run,

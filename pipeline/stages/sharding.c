@@ -11,6 +11,14 @@ const struct shard_split *sharding_add(struct sharding *sharding, struct shard_s
     return &sharding->splits[sharding->split_count++];
 }
 
+const struct shard_split *sharding_add_part(struct sharding *sharding,
+                                            const struct corpus_split *part,
+                                            const char *const *fields, int64_t shard_rows)
+{
+    return sharding_add(
+        sharding, (struct shard_split){part->name, part->source, fields, part->rows, shard_rows});
+}
+
 int sharding_write(struct sharding *sharding, const struct shard_split *split, row_maker *make_row,
                    void *context, struct pt_error *err)
 {
@@ -35,16 +43,26 @@ int sharding_write(struct sharding *sharding, const struct shard_split *split, r
     return outcome;
 }
 
+int sharding_write_part(struct sharding *sharding, const struct shard_split *split,
+                        struct corpus *corpus, enum corpus_part part, row_maker *make_row,
+                        void *context, struct pt_error *err)
+{
+    if (corpus_start(corpus, part, err) < 0)
+        return -1;
+
+    int outcome = sharding_write(sharding, split, make_row, context, err);
+
+    return outcome == STAGE_DONE ? corpus_finish(corpus, err) : outcome;
+}
+
 int sharding_finish(const struct sharding *sharding, const struct attribute *attributes,
                     struct pt_error *err)
 {
-    if (sharding->job->rank != 0)
-        return 0;
-
     cJSON *object = cJSON_CreateObject();
 
     for (; attributes->name != NULL; attributes++)
-        cJSON_AddNumberToObject(object, attributes->name, (double)attributes->value);
+        if (!attributes->is_optional || attributes->value != 0)
+            cJSON_AddNumberToObject(object, attributes->name, (double)attributes->value);
 
     int result = shard_manifest_save(sharding->job->output, sharding->splits, sharding->split_count,
                                      object, err);

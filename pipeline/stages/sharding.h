@@ -3,8 +3,7 @@
  * Every rank goes through all the rows, and works only on those of its own unfinished shards. */
 #pragma once
 
-#include "pipeline/stage.h"
-#include "shard/writer.h"
+#include "pipeline/stages/corpus/corpus.h"
 
 #define SHARDING_MOST_SPLITS 4
 #define SHARDING_MOST_FIELDS 2
@@ -25,6 +24,9 @@ struct sharding {
 
 /* Returns the copy that sharding_write takes. */
 const struct shard_split *sharding_add(struct sharding *sharding, struct shard_split split);
+const struct shard_split *sharding_add_part(struct sharding *sharding,
+                                            const struct corpus_split *part,
+                                            const char *const *fields, int64_t shard_rows);
 
 /* Is called for every row in order. It sets a list for each field, unless lists is NULL. */
 typedef int row_maker(void *context, int64_t row, struct shard_list *lists, struct pt_error *err);
@@ -32,12 +34,17 @@ typedef int row_maker(void *context, int64_t row, struct shard_list *lists, stru
 /* Returns an enum stage_outcome, or -1. */
 int sharding_write(struct sharding *sharding, const struct shard_split *split, row_maker *make_row,
                    void *context, struct pt_error *err);
+/* Likewise, for a make_row that takes the next row of the corpus. */
+int sharding_write_part(struct sharding *sharding, const struct shard_split *split,
+                        struct corpus *corpus, enum corpus_part part, row_maker *make_row,
+                        void *context, struct pt_error *err);
 
 struct attribute {
     const char *name;
     int64_t value;
+    bool is_optional; /* left out when it is 0 */
 };
 
-/* Rank 0 saves the manifest. attributes ends with a zeroed one. */
+/* For rank 0, which saves the manifest. attributes ends with a zeroed one. */
 int sharding_finish(const struct sharding *sharding, const struct attribute *attributes,
                     struct pt_error *err);

@@ -6,11 +6,11 @@
 #include "base/memory.h"
 #include "pipeline/stages/outputs.h"
 #include "pipeline/stages/sharding.h"
-#include "pipeline/stages/tokenizer/tokenizer.h"
-#include "pipeline/stages/xc/text_file.h"
+#include "pipeline/stages/token_rates.h"
 
 struct tokenize_config {
     const char *data;
+    struct corpus_options data_options;
     const char *tokenizer;
     int64_t max_length;
     bool augment;
@@ -20,14 +20,15 @@ struct tokenize_config {
 
 #define FIELD(f) OPTION_FIELD(struct tokenize_config, f)
 static const struct option tokenize_options[] = {
-    {FIELD(data), XC_DATA_OPTION},
+    {FIELD(data), CORPUS_DATA_OPTION},
+    {FIELD(data_options), CORPUS_OPTIONS_OPTION},
     {FIELD(tokenizer), .type = OPTION_INPUT, .required = true,
-     .help = "A train_tokenizer stage, or a Hugging Face folder with a WordPiece vocab.txt."},
+     .help = "A train_tokenizer or pretrained stage, or a Hugging Face folder with a WordPiece or "
+             "byte-level BPE tokenizer."},
     {FIELD(max_length), .type = OPTION_INTEGER, .preset = "32", .min = 3, .max = 65536,
      .help = "The most tokens in a row, its start and end tokens included. Longer text is cut."},
     {FIELD(augment), .type = OPTION_BOOLEAN, .preset = "false",
-     .help = "Append a training row for each label, with its text from Y.txt. Set it on "
-             "shard_labels too."},
+     .help = "Append a training row for each label, with its text. Set it on shard_labels too."},
     {FIELD(label_text), .type = OPTION_BOOLEAN, .preset = "false",
      .help = "Also write the split 'lbl', with the text of each label."},
     {FIELD(shard_rows), SHARD_ROWS_OPTION},
@@ -36,191 +37,160 @@ static const struct option tokenize_options[] = {
 
 static const char *const token_fields[] = {TOKENS_FIELD, NULL};
 
-/* A text for each split, and then that of the labels. Those that are not used are not present. */
-enum {
-    LABEL_TEXT = XC_SPLITS,
-    TEXTS
-};
-
 struct tokenizing {
     struct tokenize_config config;
-    struct text_file texts[TEXTS];
+    struct sharding sharding;
+    struct corpus *corpus;
     struct tokenizer *tokenizer;
-    int32_t *ids;            /* [max_length] */
-    struct text_file *split; /* the one being written */
+    int32_t *ids; /* [max_length] */
+
+    struct token_rates rates[CORPUS_PARTS]; /* the last of them are the current split's */
+    int rate_count;
 };
 
-static int find_texts(struct text_file texts[TEXTS], const struct tokenize_config *config,
-                      struct pt_error *err)
+static struct corpus_request request_of(const struct tokenize_config *config)
 {
-    for (int i = 0; i < XC_SPLITS; i++)
-        if (text_file_find(&texts[i], config->data, &xc_splits[i], TEXT_OF_ROWS, err) < 0)
-            return -1;
-
-    if (!config->augment && !config->label_text)
-        return 0;
-    return text_file_find(&texts[LABEL_TEXT], config->data, &xc_splits[XC_TRAINING], TEXT_OF_LABELS,
-                          err);
+    return (struct corpus_request){
+        .data = config->data,
+        .options = config->data_options,
+        .side = CORPUS_TEXT,
+        .augment = config->augment,
+        .label_text = config->label_text,
+    };
 }
 
 static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)
 {
     struct tokenize_config config;
-    struct text_file texts[TEXTS] = {0};
 
     options_fill(tokenize_options, options, &config);
-    if (config.data[0] != '@' && find_texts(texts, &config, err) < 0)
+
+    struct corpus_request request = request_of(&config);
+
+    if (corpus_list_sources(&request, sources, err) < 0)
         return -1;
-
-    for (int i = 0; i < TEXTS; i++)
-        if (text_file_list(&texts[i], sources, err) < 0)
-            return -1;
-
-    if (config.tokenizer[0] == '@')
-        return 0;
-    return tokenizer_list_sources(config.tokenizer, sources, err);
+    return config.tokenizer[0] == '@' ? 0 : tokenizer_list_sources(config.tokenizer, sources, err);
 }
 
-static int open_inputs(struct tokenizing *work, struct reporter *reporter, struct pt_error *err)
+static int open_inputs(struct tokenizing *work, struct pt_error *err)
 {
-    work->tokenizer = tokenizer_load(work->config.tokenizer, err);
-    if (work->tokenizer == NULL || find_texts(work->texts, &work->config, err) < 0)
-        return -1;
+    struct corpus_request request = request_of(&work->config);
 
-    for (int i = 0; i < TEXTS; i++)
-        if (work->texts[i].file.present && text_file_open(&work->texts[i], reporter, err) < 0)
-            return -1;
+    work->tokenizer = tokenizer_load(work->config.tokenizer, err);
+    if (work->tokenizer == NULL)
+        return -1;
 
     work->ids = memory_allocate(work->config.max_length, sizeof *work->ids, err);
-    return work->ids != NULL ? 0 : -1;
+    if (work->ids == NULL)
+        return -1;
+
+    work->corpus = corpus_find(&request, err);
+    return work->corpus != NULL ? corpus_survey(work->corpus, work->sharding.job, err) : -1;
 }
 
-static struct shard_split describe_split(const struct tokenizing *work, int index)
+static int read_tokens(struct tokenizing *work, struct token_row *tokens, struct pt_error *err)
 {
-    struct shard_split split = {
-        .name = xc_splits[index].name,
-        .source = xc_splits[index].text,
-        .fields = token_fields,
-        .samples = work->texts[index].documents,
-        .shard_samples = work->config.shard_rows,
-    };
+    struct corpus_row row;
 
-    if (index == XC_TRAINING && work->config.augment) {
-        split.source = "trn_X.txt with augmentation";
-        split.samples += work->texts[LABEL_TEXT].documents;
-    }
-    return split;
+    if (corpus_next(work->corpus, &row, err) < 0)
+        return -1;
+    if (row.text != NULL)
+        return tokenizer_encode(work->tokenizer, row.text, tokens, err);
+    if (tokenizer_adopt(work->tokenizer, row.tokens.values, row.tokens.count, tokens, err) < 0)
+        return corpus_wrap(work->corpus, err);
+    return 0;
 }
 
 static int make_row(void *context, int64_t row, struct shard_list *lists, struct pt_error *err)
 {
     struct tokenizing *work = context;
-    struct text_file *text = row < work->split->documents ? work->split : &work->texts[LABEL_TEXT];
-    const char *document = text_file_next(text, err);
+    struct token_rates *rates = &work->rates[work->rate_count - 1];
+    struct token_row tokens = {.ids = work->ids, .max_length = work->config.max_length};
+    bool is_measured = work->sharding.job->rank == 0 && token_rates_want(rates, row);
 
-    if (document == NULL)
+    if (lists == NULL && !is_measured)
+        return corpus_next(work->corpus, NULL, err);
+    if (read_tokens(work, &tokens, err) < 0)
         return -1;
 
-    if (lists != NULL) {
-        struct token_row tokens = {.ids = work->ids, .max_length = work->config.max_length};
-
-        if (tokenizer_encode(work->tokenizer, document, &tokens, err) < 0)
-            return -1;
-        lists->values = tokens.ids;
-        lists->count = tokens.length;
-    }
+    if (is_measured)
+        token_rates_add(rates, &tokens);
+    if (lists != NULL)
+        *lists = (struct shard_list){tokens.ids, tokens.length};
     return 0;
 }
 
-static int write_label_split(struct tokenizing *work, struct sharding *sharding,
-                             const struct shard_split *split, struct pt_error *err)
+static int write_splits(struct tokenizing *work, struct pt_error *err)
 {
-    work->split = &work->texts[LABEL_TEXT];
-
-    int outcome = sharding_write(sharding, split, make_row, work, err);
-
-    if (outcome != STAGE_DONE || !work->config.augment)
-        return outcome;
-
-    text_file_close(work->split);
-    return text_file_open(work->split, sharding->job->reporter, err);
-}
-
-static int write_splits(struct tokenizing *work, struct sharding *sharding, struct pt_error *err)
-{
-    const struct shard_split *splits[XC_SPLITS] = {0};
+    const struct corpus_split *parts = corpus_facts(work->corpus)->parts;
+    const struct shard_split *splits[CORPUS_PARTS] = {0};
     int outcome = STAGE_DONE;
 
-    for (int i = 0; i < XC_SPLITS; i++)
-        if (work->texts[i].file.present)
-            splits[i] = sharding_add(sharding, describe_split(work, i));
+    for (int part = 0; part < CORPUS_PARTS; part++)
+        if (part == CORPUS_LABELS ? work->config.label_text : parts[part].is_present)
+            splits[part] = sharding_add_part(&work->sharding, &parts[part], token_fields,
+                                             work->config.shard_rows);
 
-    if (work->config.label_text) {
-        struct shard_split labels = {TOKENS_LABEL_SPLIT, XC_LABEL_TEXT, token_fields,
-                                     work->texts[LABEL_TEXT].documents, work->config.shard_rows};
+    reporter_phase(work->sharding.job->reporter, "tokenizing");
+    for (int part = 0; outcome == STAGE_DONE && part < CORPUS_PARTS; part++) {
+        if (splits[part] == NULL)
+            continue;
 
-        outcome = write_label_split(work, sharding, sharding_add(sharding, labels), err);
+        work->rates[work->rate_count++] =
+            (struct token_rates){.split = parts[part].name, .rows = parts[part].own_rows};
+        outcome = sharding_write_part(&work->sharding, splits[part], work->corpus, part, make_row,
+                                      work, err);
     }
-
-    for (int i = 0; outcome == STAGE_DONE && i < XC_SPLITS; i++) {
-        work->split = &work->texts[i];
-        if (splits[i] != NULL)
-            outcome = sharding_write(sharding, splits[i], make_row, work, err);
-    }
-
-    for (int i = 0; outcome == STAGE_DONE && i < TEXTS; i++)
-        if (work->texts[i].file.present)
-            outcome = text_file_check_end(&work->texts[i], err);
     return outcome;
 }
 
-static int finish(const struct tokenizing *work, const struct sharding *sharding,
-                  struct pt_error *err)
+static int finish(const struct tokenizing *work, struct pt_error *err)
 {
     struct tokenizer_facts facts = tokenizer_facts(work->tokenizer);
     const struct attribute attributes[] = {
-        {TOKENS_VOCABULARY_SIZE, facts.size},
-        {TOKENS_MAX_LENGTH, work->config.max_length},
-        {TOKENS_PAD_ID, facts.pad_id},
-        {TOKENS_FINGERPRINT, facts.fingerprint},
+        {TOKENS_VOCABULARY_SIZE, .value = facts.size},
+        {TOKENS_MAX_LENGTH, .value = work->config.max_length},
+        {TOKENS_PAD_ID, .value = facts.pad_id},
+        {TOKENS_FINGERPRINT, .value = facts.fingerprint},
+        {SHARD_SPLIT_FINGERPRINT, .value = corpus_facts(work->corpus)->split_fingerprint,
+         .is_optional = true},
         {0},
     };
-    const struct stage_job *job = sharding->job;
+    const struct stage_job *job = work->sharding.job;
     char folder[PATH_MAX];
 
-    if (path_format(folder, err, "%s/" TOKENS_TOKENIZER_FOLDER, job->output) < 0)
+    if (job->rank != 0)
+        return 0;
+    if (path_format(folder, err, "%s/" TOKENS_TOKENIZER_FOLDER, job->output) < 0 ||
+        tokenizer_save(work->tokenizer, folder, err) < 0 ||
+        token_rates_report(work->rates, work->rate_count, work->config.max_length, job, err) < 0)
         return -1;
-    if (job->rank == 0 && tokenizer_save(work->tokenizer, folder, err) < 0)
-        return -1;
-    return sharding_finish(sharding, attributes, err);
+    return sharding_finish(&work->sharding, attributes, err);
 }
 
 static int run(const struct stage_job *job, struct pt_error *err)
 {
-    struct tokenizing work = {0};
-    struct sharding sharding = {.job = job};
+    struct tokenizing work = {.sharding.job = job};
 
     options_fill(tokenize_options, job->options, &work.config);
-    reporter_phase(job->reporter, "tokenizing");
 
-    int outcome = open_inputs(&work, job->reporter, err);
+    int outcome = open_inputs(&work, err);
 
     if (outcome == STAGE_DONE)
-        outcome = write_splits(&work, &sharding, err);
+        outcome = write_splits(&work, err);
     if (outcome == STAGE_DONE)
-        outcome = finish(&work, &sharding, err);
+        outcome = finish(&work, err);
 
-    for (int i = 0; i < TEXTS; i++)
-        text_file_close(&work.texts[i]);
+    corpus_destroy(work.corpus);
     tokenizer_destroy(work.tokenizer);
     free(work.ids);
     return outcome;
 }
 
 const struct stage_type tokenize_stage = {
-    .variant = {"tokenize", "Turns the text of each split into shards of WordPiece token ids.",
+    .variant = {"tokenize", "Turns the text of each split into shards of token ids.",
                 tokenize_options},
-    .version = 1,
+    .version = 2,
     .ranks = STAGE_LOOSE_RANKS,
     .list_sources = list_sources,
     .run = run,

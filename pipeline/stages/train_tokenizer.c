@@ -1,90 +1,84 @@
 #include "pipeline/stages/stages.h"
 
-#include "pipeline/stages/text/lines.h"
+#include "pipeline/stages/corpus/corpus.h"
 #include "pipeline/stages/tokenizer/tokenizer.h"
 #include "pipeline/stages/wordpiece/learn.h"
-#include "pipeline/stages/xc/layout.h"
 
 /* Room for about 700,000 distinct words. */
 #define CENSUS_LIMIT_BYTES (16 << 20)
 
 struct train_tokenizer_config {
     const char *data;
+    struct corpus_options data_options;
     int64_t size;
     bool augment;
 };
 
 #define FIELD(f) OPTION_FIELD(struct train_tokenizer_config, f)
 static const struct option train_tokenizer_options[] = {
-    {FIELD(data), XC_DATA_OPTION},
+    {FIELD(data), CORPUS_DATA_OPTION},
+    {FIELD(data_options), CORPUS_OPTIONS_OPTION},
     {FIELD(size), .type = OPTION_INTEGER, .preset = "8000", .min = 16,
      .max = VOCABULARY_MOST_TOKENS,
      .help = "Tokens in the vocabulary, the five special ones included. A small corpus may yield "
              "fewer."},
     {FIELD(augment), .type = OPTION_BOOLEAN, .preset = "false",
-     .help = "Learn from the labels' text in Y.txt too."},
+     .help = "Learn from the labels' text too."},
     {0},
 };
 
-struct corpus {
-    struct xc_file documents;
-    struct xc_file label_text; /* present only when augmenting */
-};
-
-struct counting {
-    struct census census;
-    struct reporter *reporter;
-    int64_t lines;
-};
-
-static int find_corpus(struct corpus *corpus, const struct train_tokenizer_config *config,
-                       struct pt_error *err)
+static struct corpus_request request_of(const struct train_tokenizer_config *config)
 {
-    corpus->label_text.present = false;
-    if (xc_file_find(&corpus->documents, config->data, xc_splits[XC_TRAINING].text, true, err) < 0)
-        return -1;
-    if (config->augment)
-        return xc_file_find(&corpus->label_text, config->data, XC_LABEL_TEXT, true, err);
-    return 0;
+    return (struct corpus_request){
+        .data = config->data,
+        .options = config->data_options,
+        .side = CORPUS_TEXT,
+        .augment = config->augment,
+        .training_only = true,
+    };
 }
 
 static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)
 {
     struct train_tokenizer_config config;
-    struct corpus corpus;
 
     options_fill(train_tokenizer_options, options, &config);
-    if (config.data[0] == '@')
-        return 0;
 
-    if (find_corpus(&corpus, &config, err) < 0 || xc_file_list(&corpus.documents, sources, err) < 0)
+    struct corpus_request request = request_of(&config);
+
+    return corpus_list_sources(&request, sources, err);
+}
+
+static int count_words(struct census *census, struct corpus *corpus, struct reporter *reporter,
+                       struct pt_error *err)
+{
+    const struct corpus_split *training = &corpus_facts(corpus)->parts[CORPUS_TRAINING];
+    struct corpus_row row;
+
+    if (corpus_facts(corpus)->has_tokens)
+        return pt_reject(err,
+                         "%s: holds token ids, and no text to learn from; use a recipe with the "
+                         "pretrained tokenizer that made them",
+                         training->path);
+
+    reporter_phase(reporter, "counting words");
+    if (corpus_start(corpus, CORPUS_TRAINING, err) < 0)
         return -1;
-    return xc_file_list(&corpus.label_text, sources, err);
-}
 
-static int count_line(void *context, const struct line *line, struct pt_error *err)
-{
-    struct counting *counting = context;
+    for (int64_t done = 0; done < training->rows; done++) {
+        if (reporter_asked_to_leave(reporter))
+            return STAGE_LEFT;
+        if (corpus_next(corpus, &row, err) < 0 || census_add(census, row.text, err) < 0)
+            return -1;
+        reporter_progress(reporter, done + 1, training->rows, "rows");
+    }
 
-    if (reporter_asked_to_leave(counting->reporter))
-        return STAGE_LEFT;
-
-    reporter_progress(counting->reporter, ++counting->lines, 0, "lines");
-    return census_add(&counting->census, line->text, err);
-}
-
-static int count_words(struct counting *counting, const struct corpus *corpus, struct pt_error *err)
-{
-    reporter_phase(counting->reporter, "counting words");
-
-    int outcome = lines_visit(corpus->documents.path, count_line, counting, err);
-
-    if (outcome == STAGE_DONE && corpus->label_text.present)
-        outcome = lines_visit(corpus->label_text.path, count_line, counting, err);
-    if (outcome == STAGE_DONE && census_size(&counting->census) == 0)
-        return pt_reject(err, "%s: holds no words to learn from; put a document on each line",
-                         corpus->documents.path);
-    return outcome;
+    if (corpus_finish(corpus, err) < 0)
+        return -1;
+    if (census_size(census) == 0)
+        return pt_reject(err, "%s: holds no words to learn from; give each row a document",
+                         training->path);
+    return STAGE_DONE;
 }
 
 static int save(struct vocabulary *vocabulary, const char *folder, struct pt_error *err)
@@ -117,20 +111,21 @@ static int learn_and_save(const struct stage_job *job, const struct census *cens
 static int run(const struct stage_job *job, struct pt_error *err)
 {
     struct train_tokenizer_config config;
-    struct corpus corpus;
-    struct counting counting = {.census.limit_bytes = CENSUS_LIMIT_BYTES,
-                                .reporter = job->reporter};
+    struct census census = {.limit_bytes = CENSUS_LIMIT_BYTES};
 
     options_fill(train_tokenizer_options, job->options, &config);
-    if (find_corpus(&corpus, &config, err) < 0)
-        return -1;
 
-    int outcome = count_words(&counting, &corpus, err);
+    struct corpus_request request = request_of(&config);
+    struct corpus *corpus = corpus_find(&request, err);
+    int outcome = corpus != NULL ? corpus_survey(corpus, job, err) : -1;
 
     if (outcome == STAGE_DONE)
-        outcome = learn_and_save(job, &counting.census, (int32_t)config.size, err);
+        outcome = count_words(&census, corpus, job->reporter, err);
+    corpus_destroy(corpus);
 
-    census_free(&counting.census);
+    if (outcome == STAGE_DONE)
+        outcome = learn_and_save(job, &census, (int32_t)config.size, err);
+    census_free(&census);
     return outcome;
 }
 

@@ -149,3 +149,29 @@ int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token
         row->ids[row->length++] = tokenizer->end_id;
     return 0;
 }
+
+#define OTHER_TOKENIZER "; set 'tokenizer' to the one that made these ids"
+
+int tokenizer_adopt(const struct tokenizer *tokenizer, const int32_t *ids, int64_t count,
+                    struct token_row *row, struct pt_error *err)
+{
+    int32_t start = tokenizer->start_id;
+    int32_t end = tokenizer->end_id;
+
+    if (start != NO_TOKEN && (count < 2 || ids[0] != start || ids[count - 1] != end))
+        return pt_reject(err,
+                         "does not lie between the tokenizer's start token, %d, and its end "
+                         "token, %d" OTHER_TOKENIZER,
+                         start, end);
+
+    *row = (struct token_row){.ids = row->ids, .max_length = row->max_length};
+    for (int64_t i = 0; i < count - (end != NO_TOKEN); i++) {
+        if (ids[i] >= tokenizer->size)
+            return pt_reject(err, "has the id %d, but the tokenizer has %d tokens" OTHER_TOKENIZER,
+                             ids[i], (int)tokenizer->size);
+        append_pieces(tokenizer, &ids[i], 1, row);
+    }
+    if (end != NO_TOKEN)
+        row->ids[row->length++] = end;
+    return 0;
+}

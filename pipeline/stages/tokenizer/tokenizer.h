@@ -45,3 +45,7 @@ struct token_row {
  * neither of the two. text is valid UTF-8. One thread uses a tokenizer at a time. */
 int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token_row *row,
                      struct pt_error *err);
+/* Gives a row of ids that were made elsewhere, cut likewise. Refuses those that this tokenizer
+ * cannot have made. */
+int tokenizer_adopt(const struct tokenizer *tokenizer, const int32_t *ids, int64_t count,
+                    struct token_row *row, struct pt_error *err);

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "tests/pipeline/stages/harness.h"
 #include "tests/support/test.h"
@@ -13,7 +14,7 @@ struct stage_sources {
 int stage_sources_add_file(struct stage_sources *sources, const char *name, const char *path,
                            struct pt_error *err)
 {
-    assert_contains(path, name);
+    ck_assert(path_exists(path));
     buffer_print(&sources->listed, "%s|", name);
     return buffer_check(&sources->listed, err);
 }
@@ -25,24 +26,30 @@ int stage_sources_add_number(struct stage_sources *sources, const char *name, in
     return buffer_check(&sources->listed, err);
 }
 
-#define TEXTS                                                                                      \
-    "trn_X.txt|the count of rows in trn_X_Y.txt=3|tst_X.txt|the count of rows in tst_X_Y.txt=2|"
+#define TRAINING_TEXT "trn_X.txt|the count of rows in trn_X_Y.txt=3|"
+#define TEXTS TRAINING_TEXT "tst_X.txt|the count of rows in tst_X_Y.txt=2|"
+#define LABEL_TEXT "Y.txt|the count of labels in trn_X_Y.txt=4|"
 
 static const struct {
     const struct stage_type *type;
     const char *options;
     const char *listed;
 } listings[] = {
-    {&train_tokenizer_stage, "{'data': 'data'}", "trn_X.txt|"},
-    {&train_tokenizer_stage, "{'data': 'data', 'augment': true}", "trn_X.txt|Y.txt|"},
+    {&train_tokenizer_stage, "{'data': 'data'}", TRAINING_TEXT},
+    {&train_tokenizer_stage, "{'data': 'data', 'augment': true}", TRAINING_TEXT LABEL_TEXT},
     {&train_tokenizer_stage, "{'data': '@fetch'}", ""},
     {&tokenize_stage, "{'data': 'data', 'tokenizer': '@vocab'}", TEXTS},
-    {&tokenize_stage, "{'data': 'data', 'tokenizer': '@vocab', 'augment': true}",
-     TEXTS "Y.txt|the count of labels in trn_X_Y.txt=4|"},
+    {&tokenize_stage, "{'data': 'data', 'tokenizer': '@vocab', 'augment': true}", TEXTS LABEL_TEXT},
     {&tokenize_stage, "{'data': '@fetch', 'tokenizer': 'tokenizer'}",
      "vocab.txt|tokenizer_config.json|"},
     {&shard_labels_stage, "{'data': 'data', 'augment': true}",
-     "trn_X_Y.txt|tst_X_Y.txt|tst_filter_labels.txt|"},
+     "trn_X_Y.txt|tst_X_Y.txt|tst_filter_labels.txt|" LABEL_TEXT},
+    {&shard_labels_stage, "{'data': 'data', 'data_options': {'val': 0.3}}",
+     "trn_X_Y.txt|trn_filter_labels.txt|tst_X_Y.txt|tst_filter_labels.txt|" LABEL_TEXT
+     "the lack of a validation split=1|"},
+    {&shard_labels_stage, "{'data': 'data/Y.txt'}", "the table|"},
+    {&shard_labels_stage, "{'data': 'data/Y.txt', 'data_options': {'label_names': 'data/Y.txt'}}",
+     "the table|the labels' names|"},
     {&shard_labels_stage, "{'data': '@fetch'}", ""},
 };
 

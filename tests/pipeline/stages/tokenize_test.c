@@ -30,6 +30,25 @@ START_TEST(each_split_becomes_rows_of_ids)
 }
 END_TEST
 
+START_TEST(unknown_tokens_and_cut_rows_are_counted)
+{
+    struct pt_error err;
+
+    write_tiny_data();
+    run_stage(&tokenize_stage, OPTIONS(", 'shard_rows': 1, 'augment': true"), "out", 2);
+
+    cJSON *rates = json_load("out/" TOKENS_RATES_FILE, &err);
+    struct buffer printed = {0};
+
+    assert_made(rates);
+    json_print(&printed, options_find(rates, "splits.trn"), JSON_ONE_LINE);
+    ck_assert_str_eq(buffer_text(&printed),
+                     "{\"measured_rows\":3,\"cut_rows\":1,\"tokens\":12,\"unknown_tokens\":1}");
+    buffer_free(&printed);
+    cJSON_Delete(rates);
+}
+END_TEST
+
 START_TEST(augmenting_appends_the_text_of_each_label)
 {
     struct pt_error err;
@@ -90,7 +109,7 @@ static const struct {
     {"data/trn_X.txt.gz", "", "has both trn_X.txt and trn_X.txt.gz"},
     {"data/tst_X.txt", NULL, "has neither tst_X.txt nor tst_X.txt.gz; the folder should hold"},
     {"data/Y.txt", NULL, "has neither Y.txt nor Y.txt.gz"},
-    {"data", NULL, "data: is not a folder"},
+    {"data", NULL, "data: does not exist"},
 };
 
 START_TEST(bad_input_is_refused)
@@ -117,6 +136,7 @@ END_TEST
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, each_split_becomes_rows_of_ids);
+    tcase_add_test(cases, unknown_tokens_and_cut_rows_are_counted);
     tcase_add_test(cases, augmenting_appends_the_text_of_each_label);
     tcase_add_test(cases, the_header_tells_empty_documents_from_surplus_lines);
     tcase_add_loop_test(cases, the_output_depends_on_neither_ranks_nor_packing, 2, 6);

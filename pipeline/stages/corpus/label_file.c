@@ -1,4 +1,4 @@
-#include "pipeline/stages/xc/label_file.h"
+#include "pipeline/stages/corpus/label_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -107,7 +107,6 @@ static int parse_row(const struct line *line, int64_t label_count, struct buffer
         if (parse_item(item, label_count, labels, err) < 0)
             return line_wrap(line, err);
 
-    labels_make_rising(labels);
     return buffer_check(labels, err);
 }
 

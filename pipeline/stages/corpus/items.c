@@ -1,4 +1,4 @@
-#include "pipeline/stages/xc/items.h"
+#include "pipeline/stages/corpus/items.h"
 
 #include <math.h>
 #include <stdlib.h>

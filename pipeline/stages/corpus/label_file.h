@@ -1,11 +1,11 @@
-/* pipeline/stages/xc/label_file.h - read a file such as trn_X_Y.txt, a row at a time.
+/* pipeline/stages/corpus/label_file.h - read a file such as trn_X_Y.txt, a row at a time.
  *
  * After the header "rows labels" comes a line of label:value items for each row. The header decides
  * the shape, and a file that disagrees with it is bad input. */
 #pragma once
 
 #include "base/buffer.h"
-#include "pipeline/stages/xc/items.h"
+#include "pipeline/stages/corpus/items.h"
 
 #define XC_MOST_ROWS 2000000000
 #define XC_MOST_LABELS 250000000
@@ -24,7 +24,7 @@ struct label_file {
 
 /* Reads the header. path must outlive the file. The caller closes it, even after a failure. */
 int label_file_open(struct label_file *file, const char *path, struct pt_error *err);
-/* Replaces labels by the next row's positives, as strictly rising int32_t. With NULL, passes over
+/* Replaces labels by the next row's positives, as int32_t. With NULL, passes over
  * the row without looking into it. */
 int label_file_next(struct label_file *file, struct buffer *labels, struct pt_error *err);
 /* After the last row: refuses any further one. */

@@ -1,4 +1,5 @@
-/* pipeline/stages/xc/items.h - the blank-separated items of a line in a label or filter file. */
+/* pipeline/stages/corpus/items.h - the blank-separated items of a line in a label or filter file.
+ */
 #pragma once
 
 #include <stdbool.h>

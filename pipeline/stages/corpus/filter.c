@@ -1,4 +1,4 @@
-#include "pipeline/stages/xc/filter.h"
+#include "pipeline/stages/corpus/filter.h"
 
 #include <stdlib.h>
 
@@ -82,6 +82,11 @@ int filter_take_row(struct filter *filter, int64_t row, struct buffer *labels, s
 
     labels_make_rising(labels);
     return buffer_check(labels, err);
+}
+
+void filter_rewind(struct filter *filter)
+{
+    filter->next = 0;
 }
 
 void filter_free(struct filter *filter)

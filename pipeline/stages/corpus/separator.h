@@ -1,0 +1,18 @@
+/* pipeline/stages/corpus/separator.h - work out what stands between the labels in a column. */
+#pragma once
+
+#include "base/reporter.h"
+#include "pipeline/stages/table/table.h"
+
+#define SEPARATOR_CANDIDATES 3
+
+/* Starts as {0}. Each is the first line that has the character, or 0. */
+struct separator_clues {
+    int64_t candidates[SEPARATOR_CANDIDATES];
+    int64_t blank;
+};
+
+void separator_clues_add(struct separator_clues *clues, const struct cell *cell);
+/* The separator as cell_list takes it, or NULL if the clues disagree. Says what it chose. */
+const char *separator_choose(const struct separator_clues *clues, const char *path,
+                             struct reporter *reporter, struct pt_error *err);
