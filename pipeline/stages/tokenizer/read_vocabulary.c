@@ -96,6 +96,9 @@ static int read_lines(struct vocabulary *vocabulary, const char *path, struct pt
     return 0;
 }
 
+/* Tokens such as <s> come from no merge. */
+#define SPECIAL_ALLOWANCE 8
+
 /* Nothing marks the file's end, but nearly every token that is not a byte comes from a merge. */
 static int read_merges(struct tokenizer *tokenizer, const char *path, struct pt_error *err)
 {
@@ -105,7 +108,7 @@ static int read_merges(struct tokenizer *tokenizer, const char *path, struct pt_
     int32_t merges = bpe_count_merges(&tokenizer->bpe);
     int32_t tokens = tokenizer->vocabulary.size;
 
-    if (merges < (tokens - BPE_BYTES) / 2)
+    if (merges < (tokens - BPE_BYTES - SPECIAL_ALLOWANCE) / 2)
         return pt_reject(err,
                          "%s: has only %d merges for %d tokens, so it was cut short; copy it again",
                          path, merges, tokens);
