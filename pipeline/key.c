@@ -3,21 +3,21 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "pipeline/tree.h"
 
 #define STAMP_SIZE (PATH_MAX + 96)
 
 struct stage_sources {
     cJSON *listed;
-    cJSON *digests;
-    const char *store;
-    const char *run;
-    const char *stage_name;
+    const struct plan *plan;
+    size_t stage; /* its index */
 };
 
 struct describing {
@@ -53,14 +53,61 @@ static void stamp_file(char stamp[STAMP_SIZE], const char *path)
              path);
 }
 
+/* Whether the stage of that name is the first, or reads it through any others. Returns -1 too. */
+static int is_or_follows(const struct recipe *recipe, const char *name, size_t first,
+                         struct pt_error *err)
+{
+    bool *follows = memory_allocate(recipe->stage_count, sizeof *follows, err);
+    bool found = false;
+
+    if (follows == NULL)
+        return -1;
+
+    follows[first] = true;
+    for (size_t i = first; i < recipe->stage_count && !found; i++) {
+        const struct recipe_stage *stage = &recipe->stages[i];
+
+        for (size_t j = 0; j < stage->need_count; j++)
+            follows[i] |= follows[stage->needs[j]];
+        found = follows[i] && strcmp(stage->name, name) == 0;
+    }
+
+    free(follows);
+    return found;
+}
+
+/* Once this stage reruns, its link in the run and those of its followers lead to new outputs. */
+static int refuse_own_output(const struct stage_sources *sources, const char *path,
+                             struct pt_error *err)
+{
+    const struct plan *plan = sources->plan;
+    char parent[PATH_MAX];
+
+    path_parent(parent, path);
+    if (!path_is_same(parent, plan->run))
+        return strlen(parent) < strlen(path) ? refuse_own_output(sources, parent, err) : 0;
+
+    int is_replaced = is_or_follows(plan->recipe, path_name(path), sources->stage, err);
+
+    if (is_replaced <= 0)
+        return is_replaced;
+    return pt_reject(err,
+                     "reads from %s, an output that this submit would replace; give the new run "
+                     "another folder with --run",
+                     path);
+}
+
 int stage_sources_add_file(struct stage_sources *sources, const char *name, const char *path,
                            struct pt_error *err)
 {
     char stamp[STAMP_SIZE];
     char digest[DIGEST_SIZE];
 
+    if (refuse_own_output(sources, path, err) < 0)
+        return -1;
+
     stamp_file(stamp, path);
-    const char *known = cJSON_GetStringValue(json_member(sources->digests, stamp));
+    const char *known = cJSON_GetStringValue(json_member(sources->plan->digests, stamp));
 
     if (known)
         return add_source(sources, name, known, err);
@@ -68,7 +115,7 @@ int stage_sources_add_file(struct stage_sources *sources, const char *name, cons
     if (digest_file(digest, path, err) < 0)
         return -1;
 
-    cJSON_AddStringToObject(sources->digests, stamp, digest);
+    cJSON_AddStringToObject(sources->plan->digests, stamp, digest);
     return add_source(sources, name, digest, err);
 }
 
@@ -105,21 +152,6 @@ static int digest_folder(char digest[DIGEST_SIZE], const char *path, const char 
     return result;
 }
 
-/* <run>/<stage> is about to lead to the stage's new, empty output. */
-static int refuse_own_output(const struct stage_sources *sources, const char *path,
-                             struct pt_error *err)
-{
-    char parent[PATH_MAX];
-
-    path_parent(parent, path);
-    if (strcmp(path_name(path), sources->stage_name) == 0 && path_is_same(parent, sources->run))
-        return pt_reject(err,
-                         "%s is the output that this submit would replace; give the new run "
-                         "another folder with --run",
-                         path);
-    return strlen(parent) < strlen(path) ? refuse_own_output(sources, parent, err) : 0;
-}
-
 int stage_sources_add_folder(struct stage_sources *sources, const char *name, const char *path,
                              struct pt_error *err)
 {
@@ -127,18 +159,18 @@ int stage_sources_add_folder(struct stage_sources *sources, const char *name, co
     char digest[DIGEST_SIZE];
 
     if (refuse_own_output(sources, path, err) < 0 ||
-        digest_folder(stamp, path, sources->store, list_stamp, err) < 0)
+        digest_folder(stamp, path, sources->plan->store, list_stamp, err) < 0)
         return -1;
 
-    const char *known = cJSON_GetStringValue(json_member(sources->digests, stamp));
+    const char *known = cJSON_GetStringValue(json_member(sources->plan->digests, stamp));
 
     if (known)
         return add_source(sources, name, known, err);
 
-    if (digest_folder(digest, path, sources->store, list_content, err) < 0)
+    if (digest_folder(digest, path, sources->plan->store, list_content, err) < 0)
         return -1;
 
-    cJSON_AddStringToObject(sources->digests, stamp, digest);
+    cJSON_AddStringToObject(sources->plan->digests, stamp, digest);
     return add_source(sources, name, digest, err);
 }
 
@@ -204,12 +236,7 @@ static int describe(const struct plan *plan, const struct recipe_stage *stage, c
 {
     const struct stage_type *type = stage->type;
     struct describing describing = {.plan = plan, .stage_name = stage->name};
-    struct stage_sources sources = {
-        .digests = plan->digests,
-        .store = plan->store,
-        .run = plan->run,
-        .stage_name = stage->name,
-    };
+    struct stage_sources sources = {.plan = plan, .stage = (size_t)(stage - plan->recipe->stages)};
 
     cJSON_AddStringToObject(description, "type", type->variant.name);
     cJSON_AddNumberToObject(description, "type_version", type->version);

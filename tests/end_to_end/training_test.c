@@ -67,6 +67,15 @@ static void start_from_the_first_run(void)
     struct pt_error err;
 
     assert_refused("first", ARGUMENTS("--set", "train.init_from=first/run"), "with --run");
+    assert_refused(
+        "first", ARGUMENTS("--set", "train.model.encoder.pretrained=first/run/train/model/encoder"),
+        "with --run");
+    assert_refused("first", ARGUMENTS("--set", "tokenize.tokenizer=first/run/train/model/encoder"),
+                   "with --run");
+    assert_ran(submit_tiny("first", ARGUMENTS(ALONE, "--set",
+                                              "evaluate.model=first/run/train/checkpoints/step-5")),
+               "first", "evaluate");
+
     assert_ran(submit_tiny("b", ARGUMENTS(FROZEN, "--set", "train.init_from=first/run")), "b",
                "train");
     assert_same_files("first", "b", "train/model");
