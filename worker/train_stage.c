@@ -1,4 +1,5 @@
 /* The train stage: its options, and what can be checked before anything runs. */
+#include "worker/models/origin.h"
 #include "worker/names.h"
 #include "worker/stages.h"
 #include "worker/train/first_weights.h"
@@ -82,6 +83,8 @@ static int check(const cJSON *options, struct pt_error *err)
         precision_check(config.precision, err) < 0 ||
         loss_scale_config_check(&config.loss_scale, err) < 0 ||
         validation_config_check(&config.validation, model, err) < 0)
+        return -1;
+    if (model->origin != NULL && model->origin->check(config.model.options, err) < 0)
         return -1;
     return model->check(config.model.options, err);
 }

@@ -42,7 +42,7 @@ static void copy_fixture(void)
     assert_exit(copy, 0);
     program_free(&copy);
     test_write_text("recipe.json", recipe);
-    unsetenv("PTFLOW_STORE");
+    setenv("PTFLOW_STORE", "store", 1);
     setenv("PTFLOW_HOST_GPUS", "3", 0);
 }
 
@@ -111,11 +111,15 @@ START_TEST(each_family_pools_as_transformers_does_and_so_does_its_export)
     const char *family = families[_i];
 
     copy_fixture();
-    assert_ran(submit("first", family, NULL), "first", EVERY_STAGE);
+
+    struct program first = submit("first", family, NULL);
+
+    ck_assert_ptr_null(strstr(first.log, "more layers"));
+    assert_ran(first, "first", EVERY_STAGE);
     assert_pools_like("first", family);
 
     assert_ran(submit("second", in_run("first", "train/model/encoder"), NULL), "second",
-               EVERY_STAGE);
+               "tokenize train evaluate");
     assert_pools_like("second", family);
 }
 END_TEST
@@ -155,24 +159,32 @@ START_TEST(labels_start_from_their_text_on_two_ranks)
 }
 END_TEST
 
-START_TEST(an_encoder_without_a_tokenizer_is_taken_with_a_warning)
+/* The recipe's heads would not divide its own width, which must not spoil the saved model. */
+START_TEST(what_is_unchecked_or_unused_gets_a_warning)
 {
     copy_fixture();
     assert_ok(path_remove("bert/vocab.txt", &err));
+    test_write_text("bert/config.json",
+                    "{\"model_type\": \"bert\", \"num_hidden_layers\": 1, \"hidden_size\": 12,"
+                    " \"num_attention_heads\": 3, \"intermediate_size\": 20, \"vocab_size\": 58,"
+                    " \"max_position_embeddings\": 16}");
 
-    struct program warned =
-        submit("a", "bert", ARGUMENTS("--set", "tokenize.tokenizer=distilbert"));
+    struct program warned = submit("a", "bert",
+                                   ARGUMENTS("--set", "tokenize.tokenizer=distilbert", "--set",
+                                             "train.model.encoder.heads=5"));
 
     assert_contains(warned.log, "warning: cannot check that inputs.tokens was made with");
+    assert_contains(warned.log, "the recipe's own sizes are not used");
+    assert_contains(warned.log, "more layers than the model's config.json says, so 'bert.encoder."
+                                "layer.1.");
     assert_ran(warned, "a", EVERY_STAGE);
-    assert_pools_like("a", "bert");
 }
 END_TEST
 
 static const struct {
     const char *encoder;
     const char *setting;
-    const char *config; /* replaces bert's */
+    const char *config; /* replaces bert's, from there on */
     const char *message;
 } mistakes[] = {
     {"roberta", "tokenize.tokenizer=bert", NULL,
@@ -185,18 +197,21 @@ static const struct {
     {"bert", "tokenize.tokenizer=distilbert", "{\"model_type\": \"mpnet\"}", "of type 'mpnet'"},
 };
 
+/* In one store, so that the data is prepared once. */
 START_TEST(an_encoder_that_does_not_fit_is_refused_with_the_cause)
 {
     copy_fixture();
-    if (mistakes[_i].config != NULL)
-        test_write_text("bert/config.json", mistakes[_i].config);
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
+        if (mistakes[i].config != NULL)
+            test_write_text("bert/config.json", mistakes[i].config);
 
-    struct program refused =
-        submit("a", mistakes[_i].encoder, ARGUMENTS("--set", mistakes[_i].setting));
+        struct program refused =
+            submit("a", mistakes[i].encoder, ARGUMENTS("--set", mistakes[i].setting));
 
-    assert_exit(refused, 2);
-    assert_contains(refused.log, mistakes[_i].message);
-    program_free(&refused);
+        assert_exit(refused, 2);
+        assert_contains(refused.log, mistakes[i].message);
+        program_free(&refused);
+    }
 }
 END_TEST
 
@@ -206,7 +221,6 @@ void test_add_cases(TCase *cases)
                         (int)COUNT_OF(families));
     tcase_add_test(cases, a_separate_file_replaces_the_weights_and_only_its_content_is_keyed);
     tcase_add_test(cases, labels_start_from_their_text_on_two_ranks);
-    tcase_add_test(cases, an_encoder_without_a_tokenizer_is_taken_with_a_warning);
-    tcase_add_loop_test(cases, an_encoder_that_does_not_fit_is_refused_with_the_cause, 0,
-                        (int)COUNT_OF(mistakes));
+    tcase_add_test(cases, what_is_unchecked_or_unused_gets_a_warning);
+    tcase_add_test(cases, an_encoder_that_does_not_fit_is_refused_with_the_cause);
 }

@@ -19,12 +19,15 @@ struct import {
 };
 
 struct origin {
+    /* As a model's, for the options that say where it starts. */
+    int (*check)(const cJSON *options, struct pt_error *err);
+
     /* Returns how many there are. A path may still be "@stage". */
     int (*list_imports)(const cJSON *options, struct import imports[ORIGIN_MOST_IMPORTS]);
     /* As a stage's, for what survey reads. It refuses what survey would, if it can know. */
     int (*list_sources)(const cJSON *options, struct stage_sources *sources, struct pt_error *err);
 
-    /* Adds to the attributes what create has to know of those files, such as their sizes. */
+    /* Adds to the attributes, in objects, what create needs of those files, such as sizes. */
     int (*survey)(const cJSON *options, const struct dataset *dataset, cJSON *attributes,
                   const struct stage_job *job, struct pt_error *err);
 

@@ -10,6 +10,7 @@
 #include "worker/train/stored.h"
 
 #define NAME_SIZE 1024
+#define DIGITS "0123456789"
 
 struct source {
     struct weights *weights;
@@ -92,13 +93,18 @@ static void find_name(const struct source *source, const char *own, char name[NA
     }
 }
 
+static const char *own_name(const struct stored_tensor *tensor)
+{
+    return strchr(tensor->name, ':') + 1;
+}
+
 static int read_tensor(void *context, const struct stored_tensor *tensor, struct span elements,
                        float *values, struct pt_error *err)
 {
     const struct source *source = context;
     char name[NAME_SIZE];
 
-    find_name(source, strchr(tensor->name, ':') + 1, name);
+    find_name(source, own_name(tensor), name);
     return weights_read(source->weights, name, &tensor->shape, elements, values, err);
 }
 
@@ -115,6 +121,47 @@ static void keep_only_file(struct stored_tensors *tensors, const char *file)
     tensors->count = kept;
 }
 
+static bool differ_only_in_numbers(const char *first, const char *second)
+{
+    for (;; first++, second++) {
+        first += strspn(first, DIGITS);
+        second += strspn(second, DIGITS);
+        if (*first != *second || *first == '\0')
+            return *first == *second;
+    }
+}
+
+static bool is_of_surplus_layer(const struct stored_tensors *tensors, const char *name)
+{
+    bool has_sibling = false;
+
+    for (size_t i = 0; i < tensors->count; i++) {
+        if (strcmp(own_name(&tensors->items[i]), name) == 0)
+            return false;
+        has_sibling |= differ_only_in_numbers(own_name(&tensors->items[i]), name);
+    }
+    return has_sibling;
+}
+
+/* A deeper model's weights fit a shallower one of the same width, and some users mean them to. */
+static void warn_of_surplus_layers(const struct source *source, const struct import *import,
+                                   const struct stored_tensors *tensors, struct reporter *reporter)
+{
+    for (size_t i = 0; i < weights_count(source->weights); i++) {
+        const char *name = weights_at(source->weights, i)->name;
+
+        if (strncmp(name, source->prefix, (size_t)source->prefix_size) != 0 ||
+            !is_of_surplus_layer(tensors, name + source->prefix_size))
+            continue;
+
+        reporter_warn(reporter,
+                      "%s has more layers than the model's config.json says, so '%.200s' and its "
+                      "like are left out",
+                      import->path, name);
+        return;
+    }
+}
+
 int import_load(const struct import *import, const struct parameters *parameters,
                 struct reporter *reporter, struct pt_error *err)
 {
@@ -128,6 +175,8 @@ int import_load(const struct import *import, const struct parameters *parameters
         keep_only_file(&tensors, import->file);
         status = stored_tensors_load(&tensors, read_tensor, &source, reporter, err);
     }
+    if (status == 0 && parameters->rank == 0)
+        warn_of_surplus_layers(&source, import, &tensors, reporter);
 
     free(tensors.items);
     weights_close(source.weights);

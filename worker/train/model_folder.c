@@ -166,8 +166,7 @@ static int save_weights(struct replica *replica, const char *folder, struct pt_e
     return status < 0 ? -1 : device->kernels->finish(device, err);
 }
 
-/* The files that a model started from are not part of it, and their paths mean nothing elsewhere.
- */
+/* The files that a model came from are no part of it, and their paths mean nothing elsewhere. */
 static void forget_inputs(const struct option *table, cJSON *options)
 {
     for (const struct option *each = table; each->key != NULL; each++) {

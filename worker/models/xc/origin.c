@@ -7,6 +7,11 @@ static const cJSON *encoder_options(const cJSON *options)
     return json_member(options, "encoder");
 }
 
+static int check(const cJSON *options, struct pt_error *err)
+{
+    return bert_origin_check(encoder_options(options), err) < 0 ? pt_wrap(err, "model.encoder") : 0;
+}
+
 static int list_imports(const cJSON *options, struct import imports[ORIGIN_MOST_IMPORTS])
 {
     return bert_origin_import(encoder_options(options), XC_ENCODER_FILE, imports) ? 1 : 0;
@@ -43,4 +48,4 @@ static int derive(struct model *model, struct graph *graph, struct reporter *rep
     return label_start_derive(xc, graph, reporter, err) < 0 ? pt_wrap(err, "model.label_start") : 0;
 }
 
-const struct origin xc_origin = {list_imports, list_sources, survey, derive};
+const struct origin xc_origin = {check, list_imports, list_sources, survey, derive};

@@ -66,9 +66,7 @@ static int xc_check(const cJSON *options, struct pt_error *err)
         return pt_reject(err,
                          "model.classifier_precision: cannot be '%s'; use \"fp32\" or \"bf16\"",
                          config.classifier_precision);
-    return bert_origin_check(json_member(options, "encoder"), err) < 0
-               ? pt_wrap(err, "model.encoder")
-               : 0;
+    return 0;
 }
 
 static enum format xc_group_format(const cJSON *options, const struct parameter_group *group)
@@ -173,10 +171,14 @@ static int check_numbering(const struct xc *xc, const cJSON *attributes, struct 
 
     if (read_label_count(attributes, &label_count, err) < 0)
         return -1;
-    if (fingerprint != 0 && xc->label_fingerprint != 0 && fingerprint != xc->label_fingerprint)
-        return pt_reject(err,
-                         "inputs.labels: numbers its labels otherwise than the model does; give "
-                         "shard_labels the model's " LABELS_NAMES_FILE);
+
+    /* Only a table's labels have a fingerprint, and only they can be numbered anew. */
+    bool differs = xc->label_fingerprint != 0 && fingerprint != xc->label_fingerprint;
+
+    if (fingerprint != 0 && (differs || label_count != xc->label_count))
+        return pt_reject(err, "inputs.labels: numbers its labels otherwise than the model does; "
+                              "set data_options.label_names to the model's folder, with "
+                              "the " LABELS_NAMES_FILE " that training left there");
     if (label_count != xc->label_count)
         return pt_reject(err,
                          "inputs.labels: has %" PRId64 " labels, and the model %" PRId64
