@@ -37,7 +37,7 @@ static int check_fit(const struct text_format *given, const struct text_format *
 {
     if (given->fingerprint != wanted->fingerprint)
         return pt_reject(err, "was made with another tokenizer than the model's training data; "
-                              "give both tokenize stages the same one");
+                              "set the tokenize stage's tokenizer to the model's encoder/ folder");
     if (given->max_length > wanted->max_length)
         return pt_reject(err,
                          "has a max_length of %" PRId64 ", and the model only %" PRId64

@@ -81,19 +81,30 @@ static int refuse_misfit(const struct saved_model *saved, struct pt_error *err)
 
     if (err->kind != PT_BAD_INPUT)
         return -1;
-    if (path_format(encoder, &unused, "%s/encoder", saved->folder) == 0 && path_is_folder(encoder))
-        return pt_reject(
-            err,
-            "the saved model does not fit: %s. To take only its encoder, drop " OPTION_NAME
-            ", and set model.encoder.pretrained and the tokenize stage's "
-            "tokenizer to %s",
-            err->text, encoder);
-    return pt_reject(
-        err,
-        "the saved model does not fit: %s. To take only a text encoder, drop " OPTION_NAME
-        ", and set model.encoder.pretrained to its run's "
-        "train/model/encoder",
-        err->text);
+
+    bool has_encoder =
+        path_format(encoder, &unused, "%s/encoder", saved->folder) == 0 && path_is_folder(encoder);
+
+    return pt_reject(err,
+                     "the saved model does not fit: %s. To take only its encoder, "
+                     "drop " OPTION_NAME ", and set model.encoder.pretrained and the tokenize "
+                     "stage's tokenizer to %s",
+                     err->text, has_encoder ? encoder : "its run's train/model/encoder");
+}
+
+/* No shape shows some changes. Another dropout is harmless, and another number of heads is not. */
+static void warn_if_changed(struct reporter *reporter, const char *group, const char *name,
+                            const cJSON *before, const cJSON *now)
+{
+    struct buffer text = {0};
+
+    if (before == NULL || cJSON_Compare(before, now, true))
+        return;
+
+    json_print(&text, before, JSON_ONE_LINE);
+    reporter_warn(reporter, OPTION_NAME ": those weights were trained with another %s.%s, %s",
+                  group, name, buffer_text(&text));
+    buffer_free(&text);
 }
 
 struct comparison {
@@ -101,25 +112,40 @@ struct comparison {
     struct reporter *reporter;
 };
 
-/* No shape shows some changes. Another dropout is harmless, and another number of heads is not. */
-static int warn_if_changed(void *context, const struct option_leaf *leaf, struct pt_error *err)
+/* An option that may be absent is left to the origin, whose attributes say what came of it. */
+static int compare_option(void *context, const struct option_leaf *leaf, struct pt_error *err)
 {
     const struct comparison *comparison = context;
-    const cJSON *before = options_find(comparison->saved_options, leaf->path);
-    struct buffer text = {0};
 
-    if (before == NULL || cJSON_Compare(before, leaf->value, true))
-        return 0;
+    (void)err;
+    if (leaf->option->preset != NULL || leaf->option->required)
+        warn_if_changed(comparison->reporter, "model", leaf->path,
+                        options_find(comparison->saved_options, leaf->path), leaf->value);
+    return 0;
+}
 
-    json_print(&text, before, JSON_ONE_LINE);
-    reporter_warn(comparison->reporter,
-                  OPTION_NAME ": those weights were trained with another model.%s, %s", leaf->path,
-                  buffer_text(&text));
+static bool is_input(const struct model_type *type, const char *name)
+{
+    for (const char *const *input = type->inputs; *input != NULL; input++)
+        if (strcmp(*input, name) == 0)
+            return true;
+    return false;
+}
 
-    int status = buffer_check(&text, err);
+static void compare_origins(const cJSON *saved_attributes, const struct replica *replica)
+{
+    const cJSON *group = NULL;
+    const cJSON *each = NULL;
 
-    buffer_free(&text);
-    return status;
+    cJSON_ArrayForEach(group, replica->attributes) {
+        const cJSON *saved = json_member(saved_attributes, group->string);
+
+        if (is_input(replica->model->type, group->string))
+            continue;
+        cJSON_ArrayForEach(each, group)
+            warn_if_changed(replica->job->reporter, group->string, each->string,
+                            json_member(saved, each->string), each);
+    }
 }
 
 static int warn_of_changes(const struct model_config *saved, const struct replica *replica,
@@ -128,8 +154,8 @@ static int warn_of_changes(const struct model_config *saved, const struct replic
     const struct option model_option = {.type = OPTION_VARIANT, .variants = model_types};
     struct comparison comparison = {saved->model.options, replica->job->reporter};
 
-    return options_walk(&model_option, (cJSON *)replica->options, warn_if_changed, &comparison,
-                        err);
+    compare_origins(saved->attributes, replica);
+    return options_walk(&model_option, (cJSON *)replica->options, compare_option, &comparison, err);
 }
 
 static int load(struct saved_model *saved, struct replica *replica, const char *path,
