@@ -12,8 +12,8 @@
 
 static struct pt_error err;
 
-/* Returns the encoder's weights. */
-static struct safetensors *take_step(const char *folder, const char *const *arguments)
+/* Returns the encoder's weights. All steps are one run's, so that the data is prepared once. */
+static struct safetensors *take_step(const char *stages, const char *const *arguments)
 {
     const char *const *step =
         ARGUMENTS("--until", "train", "--set", "train.steps=1", "--set",
@@ -21,11 +21,10 @@ static struct safetensors *take_step(const char *folder, const char *const *argu
                   "train.optimizer.encoder={\"type\": \"sgd\", \"lr\": 1, \"momentum\": 0}",
                   "--set", "train.clip_norm=0.5");
 
-    assert_ran(submit_tiny(folder, join_arguments(step, arguments).items), folder,
-               "vocab tokenize labels train");
+    assert_ran(submit_tiny("a", join_arguments(step, arguments).items), "a", stages);
 
     struct safetensors *weights =
-        safetensors_open(in_run(folder, "train/model/encoder/model.safetensors"), &err);
+        safetensors_open(in_run("a", "train/model/encoder/model.safetensors"), &err);
 
     assert_made(weights);
     return weights;
@@ -66,13 +65,15 @@ START_TEST(a_step_is_as_long_as_the_limit_on_any_number_of_ranks)
     write_tiny_data();
 
     struct safetensors *start =
-        take_step("start", ARGUMENTS("--device", "cpu", "--set", "train.optimizer.encoder.lr=0"));
-    struct safetensors *one = take_step("one", ARGUMENTS("--device", "cpu"));
-    struct safetensors *two = take_step("two", ARGUMENTS("--ranks", "2", "--set", precision,
-                                                         "--set", "train.loss_scale.initial=16"));
+        take_step("vocab tokenize labels train",
+                  ARGUMENTS("--device", "cpu", "--set", "train.optimizer.encoder.lr=0"));
+    struct safetensors *one = take_step("train", ARGUMENTS("--device", "cpu"));
+    double norm = read_figure("a", 1, "gradient_norm");
+    struct safetensors *two = take_step("train", ARGUMENTS("--ranks", "2", "--set", precision,
+                                                           "--set", "train.loss_scale.initial=16"));
 
-    ck_assert_int_eq(count_ranks("two", "train", 1), 2);
-    ck_assert_double_gt(read_figure("one", 1, "gradient_norm"), 2 * CLIP_NORM);
+    ck_assert_int_eq(count_ranks("a", "train", 3), 2);
+    ck_assert_double_gt(norm, 2 * CLIP_NORM);
     ck_assert_double_eq_tol(distance(start, one) / CLIP_NORM, 1, 1e-4);
     ck_assert_double_eq_tol(distance(start, two) / CLIP_NORM, 1, 1e-4);
     ck_assert_double_lt(distance(one, two) / CLIP_NORM, tolerance);
