@@ -229,8 +229,7 @@ static int compare_splits(const cJSON *first, const cJSON *second, struct pt_err
             return pt_reject(err,
                              "split '%s' has %" PRId64 " rows from %s, but %" PRId64
                              " from %s; give both stages the same 'data' and 'data_options', and "
-                             "set 'augment' on "
-                             "both or on neither",
+                             "set 'augment' on both or on neither",
                              one.name, one.samples, one.source, other.samples, other.source);
     }
     return 0;

@@ -270,6 +270,8 @@ int corpus_survey(struct corpus *corpus, const struct stage_job *job, struct pt_
 
     if (outcome != STAGE_DONE)
         return outcome;
+    if (corpus->form == &table_form && corpus->sources[CORPUS_TRAINING].rows == 0)
+        return pt_reject(err, "%s: has no rows; export or copy it again", corpus->request.data);
     if (labels->is_present)
         corpus->facts.labels = labels->rows;
     if (corpus->request.side == CORPUS_TARGETS && corpus->facts.labels == 0)

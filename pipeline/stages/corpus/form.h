@@ -96,5 +96,8 @@ const char *corpus_join(struct corpus *corpus, const char *first, const char *se
 /* For the forms that go with the layout's label files: takes a source's rows from the header. */
 int layout_take_count(struct corpus *corpus, enum corpus_part part, enum data_need need,
                       struct pt_error *err);
+/* Likewise, for a part that this side lacks. Refuses it if the other side has a validation split
+ * of its own, since only one of them would then set training rows aside. */
+int layout_check_absence(const struct corpus *corpus, enum corpus_part part, struct pt_error *err);
 /* Whether some folder within this one holds .dat files. */
 bool dat_form_fits(const char *folder);

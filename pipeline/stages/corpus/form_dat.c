@@ -130,7 +130,7 @@ static int find(struct corpus *corpus, enum corpus_part part, struct pt_error *e
     if (find_array(&source->file, dat, names[part][IDS], corpus_need(corpus, part), err) < 0)
         return -1;
     if (!source->file.is_present)
-        return 0;
+        return layout_check_absence(corpus, part, err);
     if (find_array(&source->companion, dat, names[part][MASK], DATA_REQUIRED, err) < 0)
         return -1;
     return layout_take_count(corpus, part, DATA_REQUIRED, err);

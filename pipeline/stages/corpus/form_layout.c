@@ -39,6 +39,22 @@ int layout_take_count(struct corpus *corpus, enum corpus_part part, enum data_ne
     return 0;
 }
 
+int layout_check_absence(const struct corpus *corpus, enum corpus_part part, struct pt_error *err)
+{
+    const struct corpus_request *request = &corpus->request;
+    bool is_text = request->side == CORPUS_TEXT;
+    const char *other = is_text ? names[part].labels : names[part].text;
+
+    if (part != CORPUS_VALIDATION || request->options.val == 0 ||
+        !data_file_exists(request->data, other))
+        return 0;
+
+    return pt_reject(err,
+                     "%s: has %s, but not the %s of those rows; add that, or remove %s so that "
+                     "data_options.val sets training rows aside",
+                     request->data, other, is_text ? "text" : "label file", other);
+}
+
 static int find(struct corpus *corpus, enum corpus_part part, struct pt_error *err)
 {
     struct data_file *file = &corpus->sources[part].file;
@@ -47,7 +63,9 @@ static int find(struct corpus *corpus, enum corpus_part part, struct pt_error *e
 
     if (data_file_find(file, corpus->request.data, name, corpus_need(corpus, part), err) < 0)
         return -1;
-    return is_text && file->is_present ? layout_take_count(corpus, part, DATA_OPTIONAL, err) : 0;
+    if (!file->is_present)
+        return layout_check_absence(corpus, part, err);
+    return is_text ? layout_take_count(corpus, part, DATA_OPTIONAL, err) : 0;
 }
 
 static int read_header(struct corpus *corpus, enum corpus_part part, struct pt_error *err)

@@ -7,7 +7,8 @@
 
 #include "base/file.h"
 #include "base/hash.h"
-#include "pipeline/stages/corpus/label_names.h"
+#include "base/memory.h"
+#include "pipeline/stages/corpus/label_doubts.h"
 #include "pipeline/stages/corpus/separator.h"
 #include "pipeline/stages/outputs.h"
 
@@ -31,7 +32,25 @@ struct reader {
     struct separator_clues clues;
     const char *separator;
     struct label_names names;
+    size_t most_items; /* in one row */
 };
+
+/* In a model's folder or shard_labels' output, or else in a train stage's. */
+static int find_names_in_folder(char path[PATH_MAX], const char *folder, struct pt_error *err)
+{
+    static const char *const places[] = {LABELS_NAMES_FILE, "model/" LABELS_NAMES_FILE};
+
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (path_format(path, err, "%s/%s", folder, places[i]) < 0)
+            return -1;
+        if (path_is_taken(path))
+            return 0;
+    }
+    return pt_reject(err,
+                     "%s: holds no " LABELS_NAMES_FILE "; set data_options.label_names to a "
+                     "model's folder that does, or to a file with a name on each line",
+                     folder);
+}
 
 static int find_names(struct corpus_source *source, const char *path, struct pt_error *err)
 {
@@ -41,8 +60,9 @@ static int find_names(struct corpus_source *source, const char *path, struct pt_
         return 0;
 
     source->file.is_present = true;
-    return path_format(source->file.path, err, "%s%s", path,
-                       path_is_folder(path) ? "/" LABELS_NAMES_FILE : "");
+    if (path_is_folder(path))
+        return find_names_in_folder(source->file.path, path, err);
+    return path_format(source->file.path, err, "%s", path);
 }
 
 static int find(struct corpus *corpus, enum corpus_part part, struct pt_error *err)
@@ -94,6 +114,8 @@ static int take_names(struct corpus *corpus, name_taker *take, struct pt_error *
 
         if (strpbrk(name, "\r\n") != NULL)
             name = corpus_join(corpus, name, "", err);
+        if (name != NULL)
+            name = label_names_compose(&reader->names, name, err);
         if (name == NULL || take(corpus, name, err) < 0)
             return cell_wrap(&reader->cells[LABELS], err);
     }
@@ -103,8 +125,14 @@ static int take_names(struct corpus *corpus, name_taker *take, struct pt_error *
 static int learn_name(struct corpus *corpus, const char *name, struct pt_error *err)
 {
     struct reader *reader = corpus->state;
+    int32_t next_id = reader->names.count;
+    int32_t id = label_names_add(&reader->names, name, err);
 
-    return label_names_add(&reader->names, name, err) < 0 ? -1 : 0;
+    if (id == next_id)
+        label_doubt_placeholder(name, &reader->cells[LABELS], corpus->teller);
+    if (reader->items.count > reader->most_items)
+        reader->most_items = reader->items.count;
+    return id < 0 ? -1 : 0;
 }
 
 static int append_id(struct corpus *corpus, const char *name, struct pt_error *err)
@@ -149,22 +177,30 @@ static int settle_separator(struct corpus *corpus, struct pt_error *err)
 
     if (outcome != STAGE_DONE)
         return outcome;
-
-    reader->separator = separator_choose(&reader->clues, corpus->request.data, corpus->teller, err);
-    return reader->separator != NULL ? STAGE_DONE : -1;
+    return separator_choose(&reader->clues, corpus->request.data, corpus->teller,
+                            &reader->separator, err);
 }
 
 static int number_labels(struct corpus *corpus, struct pt_error *err)
 {
     struct reader *reader = corpus->state;
     const struct data_file *names = &corpus->sources[CORPUS_LABELS].file;
+    const char *path = corpus->request.data;
 
     if (names->is_present)
         return label_names_load(&reader->names, names->path, err);
 
     int outcome = corpus_scan(corpus, CORPUS_TRAINING, learn_names, err);
 
-    return outcome == STAGE_DONE ? label_names_sort(&reader->names, err) : outcome;
+    if (outcome != STAGE_DONE)
+        return outcome;
+    if (label_names_sort(&reader->names, err) < 0)
+        return -1;
+    if (corpus->teller == NULL)
+        return STAGE_DONE;
+
+    label_doubt_flags(&reader->names, reader->most_items, path, corpus->teller);
+    return label_doubt_twins(&reader->names, path, corpus->teller, err);
 }
 
 static int survey(struct corpus *corpus, struct pt_error *err)

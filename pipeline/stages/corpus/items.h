@@ -1,5 +1,4 @@
-/* pipeline/stages/corpus/items.h - the blank-separated items of a line in a label or filter file.
- */
+/* pipeline/stages/corpus/items.h - the items of a line in a label or filter file. */
 #pragma once
 
 #include <stdbool.h>

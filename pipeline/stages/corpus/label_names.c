@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "base/hash.h"
 #include "base/memory.h"
@@ -11,6 +12,25 @@ struct sort_key {
     int64_t number;
     const char *name;
 };
+
+static bool is_ascii(const char *text)
+{
+    while (*text != '\0' && (unsigned char)*text < 0x80)
+        text++;
+    return *text == '\0';
+}
+
+const char *label_names_compose(struct label_names *names, const char *name, struct pt_error *err)
+{
+    if (is_ascii(name))
+        return name;
+
+    free(names->composed);
+    names->composed = (char *)utf8proc_NFC((const uint8_t *)name);
+    if (names->composed == NULL)
+        pt_fail(err, "out of memory");
+    return names->composed;
+}
 
 const char *label_names_get(const struct label_names *names, int32_t id)
 {
@@ -103,7 +123,6 @@ int label_names_sort(struct label_names *names, struct pt_error *err)
 static int add_line(void *context, const struct line *line, struct pt_error *err)
 {
     struct label_names *names = context;
-    const char *name = line->text + strspn(line->text, " \t");
     int32_t expected = names->count;
 
     if (line->size == 0)
@@ -112,7 +131,8 @@ static int add_line(void *context, const struct line *line, struct pt_error *err
         return pt_reject(err, "%s:%d: is empty; give each label's name one line", line->path,
                          expected + 1);
 
-    int32_t id = label_names_add(names, name, err);
+    const char *name = label_names_compose(names, line->text + strspn(line->text, " \t"), err);
+    int32_t id = name != NULL ? label_names_add(names, name, err) : -1;
 
     if (id == expected)
         return 0;
@@ -124,7 +144,11 @@ static int add_line(void *context, const struct line *line, struct pt_error *err
 
 int label_names_load(struct label_names *names, const char *path, struct pt_error *err)
 {
-    return lines_visit(path, add_line, names, err);
+    if (lines_visit(path, add_line, names, err) < 0)
+        return -1;
+    if (names->count == 0)
+        return pt_reject(err, "%s: is empty; give each label's name one line", path);
+    return 0;
 }
 
 void label_names_free(struct label_names *names)
@@ -132,5 +156,6 @@ void label_names_free(struct label_names *names)
     buffer_free(&names->text);
     buffer_free(&names->starts);
     map_free(&names->ids);
-    names->count = 0;
+    free(names->composed);
+    *names = (struct label_names){0};
 }

@@ -11,7 +11,12 @@ struct label_names {
     struct buffer text;   /* a name and a NUL for each id */
     struct buffer starts; /* size_t for each id */
     struct map ids;       /* by the name's hash, or the next number that is free */
+    char *composed;       /* the last that label_names_compose made */
 };
+
+/* The name in Unicode's composed form, since an accent looks the same in either; or NULL. Names are
+ * added and found in this form. Valid until the next call. */
+const char *label_names_compose(struct label_names *names, const char *name, struct pt_error *err);
 
 /* Returns the name's id, which for a new one is the next; or -1. */
 int32_t label_names_add(struct label_names *names, const char *name, struct pt_error *err);
@@ -22,7 +27,7 @@ const char *label_names_get(const struct label_names *names, int32_t id);
 /* Renumbers them, so that the order of the rows has no say: by value if all are whole numbers, so
  * that the labels 0 to L - 1 keep theirs, and otherwise by bytes. */
 int label_names_sort(struct label_names *names, struct pt_error *err);
-/* Adds the name on each line. A repeated one, or an empty line between two, is bad input. */
+/* Adds the name on each line. A repeated one, an empty line between two, or none is refused. */
 int label_names_load(struct label_names *names, const char *path, struct pt_error *err);
 
 void label_names_free(struct label_names *names);

@@ -18,8 +18,7 @@ const struct option corpus_option_fields[] = {
              "each row. By default whichever of , ; and | the column holds."},
     {FIELD(label_names), .type = OPTION_INPUT,
      .help = "A file with a label on each line, or a model's folder with its labels.txt, by which "
-             "to number "
-             "a table's labels. By default they are sorted."},
+             "to number a table's labels. By default they are sorted."},
     {FIELD(title_only), .type = OPTION_BOOLEAN, .preset = "false",
      .help = "Leave out 'content' from trn.json.gz and its kin, as the Titles data sets do."},
     {FIELD(dat_folder), .type = OPTION_STRING,

@@ -13,6 +13,6 @@ struct separator_clues {
 };
 
 void separator_clues_add(struct separator_clues *clues, const struct cell *cell);
-/* The separator as cell_list takes it, or NULL if the clues disagree. Says what it chose. */
-const char *separator_choose(const struct separator_clues *clues, const char *path,
-                             struct reporter *reporter, struct pt_error *err);
+/* Sets the separator as cell_list takes it, and says what it chose. Refuses clues that disagree. */
+int separator_choose(const struct separator_clues *clues, const char *path,
+                     struct reporter *reporter, const char **separator, struct pt_error *err);

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "pipeline/stages/text/lines.h"
 
-#define LONGEST_NUMBER 63
 #define EXACT_LIMIT 0x1p53
 
 int cell_wrap(const struct cell *cell, struct pt_error *err)
@@ -33,19 +32,12 @@ const char *cell_text(const struct cell *cell, struct pt_error *err)
 
 static bool parse_number(const struct cell *cell, double *value)
 {
-    char text[LONGEST_NUMBER + 1];
     char *end;
 
-    if (cell->size > LONGEST_NUMBER || strspn(cell->text, "0123456789+-.,eE") != cell->size)
+    if (strspn(cell->text, "0123456789+-.eE") != cell->size)
         return false;
 
-    memcpy(text, cell->text, cell->size + 1);
-    char *comma = strchr(text, ',');
-
-    if (comma != NULL && cell->allows_decimal_comma)
-        *comma = '.';
-
-    *value = strtod(text, &end);
+    *value = strtod(cell->text, &end);
     return *end == '\0' && isfinite(*value);
 }
 
@@ -66,8 +58,7 @@ static bool may_group_thousands(const struct cell *cell)
 {
     size_t group = strlen(".000");
 
-    return cell->kind == CELL_TEXT && cell->size > group &&
-           strchr(".,", cell->text[cell->size - group]) != NULL;
+    return cell->kind == CELL_TEXT && cell->size > group && cell->text[cell->size - group] == '.';
 }
 
 int cell_integer(const struct cell *cell, int64_t min, int64_t max, int64_t *value,

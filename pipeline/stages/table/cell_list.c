@@ -9,10 +9,12 @@
 #include "pipeline/stages/table/literal.h"
 
 #define ITEM_LIMIT 1000000
+#define PYTHON_EMPTY_SET "set()"
 
 struct splitter {
     const struct cell *cell;
     struct cell_list *list;
+    const char *separator; /* NULL for none */
     const char *next;
     size_t finished_size; /* of the list's text */
 };
@@ -81,29 +83,37 @@ static int take_plain(struct splitter *splitter, size_t size, enum cell_kind kin
     return finish_item(splitter, kind, err);
 }
 
-static size_t measure_item(const char *text, const char *separator)
+static size_t measure_item(const char *text, size_t size, const char *separator)
 {
-    if (separator == NULL || *separator == '\0')
-        return strlen(text);
-    if (strcmp(separator, " ") == 0)
-        return strcspn(text, WHITE_SPACE);
+    size_t item_size = 0;
 
-    const char *end = strstr(text, separator);
+    if (separator == NULL)
+        return size;
 
-    return end != NULL ? (size_t)(end - text) : strlen(text);
+    if (strcmp(separator, " ") != 0) {
+        const char *end = memmem(text, size, separator, strlen(separator));
+
+        return end != NULL ? (size_t)(end - text) : size;
+    }
+
+    while (item_size < size && !is_white_space(text[item_size]))
+        item_size++;
+    return item_size;
 }
 
-static int split_at_separators(struct splitter *splitter, const char *separator,
+/* Takes the next size bytes. */
+static int split_at_separators(struct splitter *splitter, size_t size, enum cell_kind kind,
                                struct pt_error *err)
 {
-    for (;;) {
-        size_t size = measure_item(splitter->next, separator);
+    const char *end = splitter->next + size;
 
-        if (take_plain(splitter, size, splitter->cell->kind, err) < 0)
+    for (;;) {
+        size = measure_item(splitter->next, (size_t)(end - splitter->next), splitter->separator);
+        if (take_plain(splitter, size, kind, err) < 0)
             return -1;
-        if (*splitter->next == '\0')
+        if (splitter->next == end)
             return 0;
-        splitter->next += strlen(separator);
+        splitter->next += strlen(splitter->separator);
     }
 }
 
@@ -122,7 +132,7 @@ static int take_word(struct splitter *splitter, const char *stops, struct pt_err
         if (size == strlen(gaps[i]) && text_starts_with(word, gaps[i]))
             return pt_reject(err, "the list has %s for an item; fill it in or remove it", gaps[i]);
     }
-    return take_plain(splitter, size, CELL_WORD, err);
+    return split_at_separators(splitter, size, CELL_WORD, err);
 }
 
 static int take_item(struct splitter *splitter, const char *stops, struct pt_error *err)
@@ -188,11 +198,21 @@ static int split_in_brackets(struct splitter *splitter, struct pt_error *err)
 
 static int split(struct splitter *splitter, const char *separator, struct pt_error *err)
 {
-    if (splitter->cell->kind == CELL_OBJECT)
+    const struct cell *cell = splitter->cell;
+
+    if (cell->kind == CELL_OBJECT)
         return pt_reject(err, "holds a JSON object, where a list is needed; write an array");
-    if (cell_is_list(splitter->cell))
+    if (cell->kind == CELL_ARRAY)
         return split_in_brackets(splitter, err);
-    return split_at_separators(splitter, splitter->cell->kind == CELL_TEXT ? separator : NULL, err);
+    if (cell->kind != CELL_TEXT || (separator != NULL && *separator == '\0'))
+        return take_plain(splitter, cell->size, cell->kind, err);
+    if (strcmp(cell->text, PYTHON_EMPTY_SET) == 0)
+        return 0;
+
+    splitter->separator = separator;
+    if (cell_is_list(cell))
+        return split_in_brackets(splitter, err);
+    return split_at_separators(splitter, cell->size, CELL_TEXT, err);
 }
 
 int cell_list(const struct cell *cell, const char *separator, struct cell_list *list,

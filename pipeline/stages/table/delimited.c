@@ -1,5 +1,7 @@
 #include "pipeline/stages/table/delimited.h"
 
+#include <string.h>
+
 #include "pipeline/stages/table/columns.h"
 #include "pipeline/stages/table/header.h"
 
@@ -22,13 +24,34 @@ int delimited_open(struct delimited *reader, const char *path, const struct tabl
     return 0;
 }
 
+/* Starts at the field where the name is likeliest to be. */
+static bool holds_name(const struct fields *row, const char *name, size_t likeliest)
+{
+    for (size_t i = 0; i < row->count; i++) {
+        if (names_agree(name, fields_text(row, (likeliest + i) % row->count)))
+            return true;
+    }
+    return false;
+}
+
+/* In any order, since the rows under a header with another would have their columns swapped. */
 static bool repeats_header(const struct fields *header, const struct fields *row)
 {
-    for (size_t i = 0; i < fields_width(header); i++) {
-        if (i == row->count || !names_agree(fields_text(header, i), fields_text(row, i)))
+    for (size_t i = 0; i < header->count; i++) {
+        if (fields_at(header, i)->size > 0 && !holds_name(row, fields_text(header, i), i))
             return false;
     }
     return true;
+}
+
+/* As Markdown and database clients draw under a header: |---|:--:| */
+static bool is_rule(const struct fields *row)
+{
+    for (size_t i = 0; i < row->count; i++) {
+        if (strspn(fields_text(row, i), "-=:") != fields_at(row, i)->size)
+            return false;
+    }
+    return fields_count_filled(row) > 1;
 }
 
 /* Empty fields past the header's are welcome only if every row has them. In one row alone, they
@@ -64,6 +87,8 @@ static int judge_record(struct delimited *reader, struct pt_error *err)
     if (records_check(&reader->records, err) < 0)
         return -1;
     if (fields_width(row) == 0)
+        return 0;
+    if (reader->records.first_line == reader->header_line + 1 && is_rule(row))
         return 0;
     if (repeats_header(&reader->header, row))
         return pt_reject(err, "the header comes again, as in files that were joined; remove it");
@@ -121,7 +146,7 @@ static int try_dialect(const struct delimited *original, bool has_bare_quotes, s
                        struct pt_error *err)
 {
     const struct records *model = &original->records;
-    struct delimited reader = {.header = original->header};
+    struct delimited reader = {.header = original->header, .header_line = original->header_line};
     int status = records_open(&reader.records, model->path, model->dialect, err) < 0 ? -1 : 1;
 
     while (status > 0 && reader.records.last_line < model->last_line)

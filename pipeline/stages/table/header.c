@@ -6,6 +6,7 @@
 #include "pipeline/stages/table/columns.h"
 
 #define LAST_HEADER_LINE 100
+#define USUAL_SEPARATORS ",\t;|"
 #define EXCEL_HINT "sep="
 
 struct candidate {
@@ -84,19 +85,16 @@ static int read_hint(void *context, const struct line *line, struct pt_error *er
     return 1;
 }
 
-/* The order decides only for a header of one name, where the file's name is all there is to go by.
- */
 static int try_separators(struct search *search, struct pt_error *err)
 {
-    bool says_tabs = strcasestr(search->path, ".tsv") != NULL;
     char hint[2] = "";
 
     if (lines_visit(search->path, read_hint, hint, err) < 0)
         return -1;
 
-    const char *usual = says_tabs ? "\t,;|" : ",\t;|";
+    const char *separators = hint[0] != '\0' ? hint : USUAL_SEPARATORS;
 
-    for (const char *separator = hint[0] != '\0' ? hint : usual; *separator != '\0'; separator++) {
+    for (const char *separator = separators; *separator != '\0'; separator++) {
         if (try_separator(search, *separator, err) < 0)
             return -1;
     }

@@ -1,5 +1,4 @@
-/* pipeline/stages/table/literal.h - white space and quoted strings, as JSON and Python write them.
- */
+/* pipeline/stages/table/literal.h - white space and strings, as JSON and Python write them. */
 #pragma once
 
 #include "base/buffer.h"

@@ -116,7 +116,6 @@ static void fill_cells(struct table *table, const struct fields *values, int64_t
             .path = table->path,
             .line = line,
             .column = place->column.name,
-            .allows_decimal_comma = table->delimited.records.dialect.separator == ';',
         };
         if (place->match.name != NULL) {
             cell->kind = fields_at(values, place->match.field)->kind;

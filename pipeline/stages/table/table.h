@@ -1,8 +1,9 @@
 /* pipeline/stages/table/table.h - stream the rows of a user's CSV, TSV or JSON Lines file.
  *
  * The content decides the format, and however the table was saved, out come the same cells. Blank
- * lines and rows of only separators are no rows; whatever else cannot be read as exactly one row
- * is an error. Every error starts with the file and line. docs/files.md has the rules. */
+ * lines, rows of only separators and a rule under the header are no rows; whatever else cannot be
+ * read as exactly one row is an error. Every error starts with the file and line. docs/files.md has
+ * the rules. */
 #pragma once
 
 #include <stdbool.h>
@@ -39,7 +40,6 @@ struct cell {
     const char *path;
     int64_t line;       /* where the row starts, from 1 */
     const char *column; /* whichever of the caller's names was found */
-    bool allows_decimal_comma;
 };
 
 struct table;
@@ -74,10 +74,11 @@ struct cell_list {
 };
 
 /* Reads a JSON array, a list as Python prints it, such as ['a', 'b'], or else items with the
- * separator between them. A separator of " " is any white space, and NULL or "" leaves one item.
- * An empty or absent cell has no items. They are valid until the list is used again. */
+ * separator between them, which may be in brackets. A separator of " " is any white space, and NULL
+ * is none. With "", any text is one item, brackets and all. An empty or absent cell has no items.
+ * They are valid until the list is used again. */
 int cell_list(const struct cell *cell, const char *separator, struct cell_list *list,
               struct pt_error *err);
-/* Whether cell_list would find brackets, and so have no use for a separator. */
+/* Whether cell_list would take its brackets for those of a list. */
 bool cell_is_list(const struct cell *cell);
 void cell_list_free(struct cell_list *list);

@@ -152,13 +152,21 @@ int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token
 
 #define OTHER_TOKENIZER "; set 'tokenizer' to the one that made these ids"
 
+/* A tokenizer may have either of the two tokens, or neither. */
+static bool is_framed(const int32_t *ids, int64_t count, int32_t start, int32_t end)
+{
+    if (count < (start != NO_TOKEN) + (end != NO_TOKEN))
+        return false;
+    return (start == NO_TOKEN || ids[0] == start) && (end == NO_TOKEN || ids[count - 1] == end);
+}
+
 int tokenizer_adopt(const struct tokenizer *tokenizer, const int32_t *ids, int64_t count,
                     struct token_row *row, struct pt_error *err)
 {
     int32_t start = tokenizer->start_id;
     int32_t end = tokenizer->end_id;
 
-    if (start != NO_TOKEN && (count < 2 || ids[0] != start || ids[count - 1] != end))
+    if (!is_framed(ids, count, start, end))
         return pt_reject(err,
                          "does not lie between the tokenizer's start token, %d, and its end "
                          "token, %d" OTHER_TOKENIZER,

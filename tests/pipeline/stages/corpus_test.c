@@ -1,9 +1,12 @@
 /* The forms of data other than the text layout, and the rows that are set aside. */
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "base/reporter_owner.h"
 #include "pipeline/stages/outputs.h"
 #include "shard/set.h"
 #include "tests/pipeline/stages/harness.h"
@@ -59,16 +62,59 @@ static const struct {
      LABEL("table", UNSPLIT(", 'text_column': 'title', 'label_column': 'kind'")), "0|", "a\n"},
     {"text,label\nx,a\ny,z\n", LABEL("table", UNSPLIT(", 'label_names': 'model'")), "2|0|",
      "z\nunseen\na\n"},
+    {"text,label\nx,caf\u00e9\n", LABEL("table", UNSPLIT(", 'label_names': 'train'")), "1|",
+     "z\ncaf\u00e9\n"},
+    {"text,label\nx,cafe\u0301\ny,caf\u00e9\n", LABEL("table", UNSPLIT("")), "0|0|", "caf\u00e9\n"},
+    {"text,label\nx,[b;a]\ny,set()\n", LABEL("table", UNSPLIT("")), "0 1||", "a\nb\n"},
+    {"text,label\nx,\"[0, 9]\"\n", LABEL("table", UNSPLIT(", 'label_separator': ''")), "0|",
+     "[0, 9]\n"},
 };
 
 START_TEST(labels_are_parted_and_numbered)
 {
     test_write_text("model/labels.txt", "z\r\nunseen\r\n a\r\n\r\n");
+    test_write_text("train/model/labels.txt", "z\ncafe\u0301\n");
     test_write_text("table", numberings[_i].table);
     run_stage(&shard_labels_stage, numberings[_i].options, "out", 1);
 
     assert_rows("out", "trn", LABELS_FIELD, numberings[_i].rows);
     assert_file("out/" LABELS_NAMES_FILE, numberings[_i].names);
+}
+END_TEST
+
+/* The rows, and the warning or NULL. */
+static const char *const doubts[][2] = {
+    {"x,a\ny,NA\n", "table:3: 'NA' is taken as a label"},
+    {"x,\"[0, 1, 0]\"\n", "table: the only labels are '0' and '1'"},
+    {"x,a\ny,b\nz,A\n", "table: 'A' and 'a' are taken as two labels (1 such pair)"},
+    {"x,a\ny,a.\nz,\uff41\nw,a\u00a0\nv,\u200ba\n", "(4 such pairs)"},
+    {"x,0|1\ny,1\n", NULL},
+    {"x,c|c++|c#|.net|net\n", NULL},
+};
+
+START_TEST(doubtful_labels_bring_a_warning)
+{
+    struct pt_error err;
+    struct buffer table = {0};
+    int descriptor = open("reports", O_WRONLY | O_CREAT, 0600);
+    struct stage_job job = {.output = "out",
+                            .reporter = reporter_create(descriptor, 1, 0, 1, &err)};
+
+    assert_made(job.reporter);
+    buffer_print(&table, "text,label\n%s", doubts[_i][0]);
+    test_write_text("table", table.data);
+    assert_ok(run_job(&shard_labels_stage, LABEL("table", UNSPLIT("")), job, &err));
+    reporter_destroy(job.reporter);
+    close(descriptor);
+
+    char *reports = test_read_file("reports", NULL);
+
+    if (doubts[_i][1] != NULL)
+        assert_contains(reports, doubts[_i][1]);
+    else
+        ck_assert_ptr_null(strstr(reports, "table:"));
+    free(reports);
+    buffer_free(&table);
 }
 END_TEST
 
@@ -83,7 +129,8 @@ static const struct {
     {"text,label\nx,a\ny,b\n", "a", "table:3: column 'label': the label 'b' is not in names"},
     {"text,label\nx,a\n", "a\nb\na\n", "names:3: 'a' is on line 1 too"},
     {"text,label\nx,a\n", "a\n\nb\n", "names:2: is empty"},
-    {"text,label\nx,\n", "", "table: has no labels at all"},
+    {"text,label\nx,a\n", "", "names: is empty"},
+    {"text,label\n", "a", "table: has no rows"},
 };
 
 START_TEST(a_bad_table_is_refused)
@@ -104,6 +151,11 @@ START_TEST(options_that_cannot_be_met_are_refused)
                    "table: has 2 rows, so setting 2 aside leaves none to train on");
     assert_refused(&shard_labels_stage, LABEL("data", "'data_options': {'text_column': 'x'}"),
                    "data: is a folder, but data_options names the columns");
+    assert_refused(&shard_labels_stage, LABEL("table", UNSPLIT(", 'label_names': 'data'")),
+                   "data: holds no labels.txt");
+
+    test_write_text("table", "text,label\nx,\n");
+    assert_refused(&shard_labels_stage, LABEL("table", UNSPLIT("")), "table: has no labels at all");
 }
 END_TEST
 
@@ -369,6 +421,20 @@ START_TEST(bad_token_ids_are_refused)
 }
 END_TEST
 
+START_TEST(rows_are_not_set_aside_beside_half_a_validation_split)
+{
+    write_tiny_data();
+    test_write_text("data/val_X.txt", "a\n");
+    assert_refused(&shard_labels_stage, LABEL("data", "'data_options': {'val': 0.3}"),
+                   "data: has val_X.txt, but not the label file of those rows");
+
+    write_dat_form();
+    test_write_text("dat/val_X_Y.txt", "1 1\n0\n");
+    assert_refused(&tokenize_stage, TOKENIZE("dat", "'data_options': {'val': 0.3}"),
+                   "dat: has val_X_Y.txt, but not the text of those rows");
+}
+END_TEST
+
 START_TEST(a_survey_leaves_when_asked)
 {
     write_numbered_table();
@@ -380,6 +446,7 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, every_spelling_of_a_table_gives_the_same_rows, 0, COUNT_OF(tables));
     tcase_add_loop_test(cases, labels_are_parted_and_numbered, 0, COUNT_OF(numberings));
+    tcase_add_loop_test(cases, doubtful_labels_bring_a_warning, 0, COUNT_OF(doubts));
     tcase_add_loop_test(cases, a_bad_table_is_refused, 0, COUNT_OF(table_faults));
     tcase_add_test(cases, options_that_cannot_be_met_are_refused);
     tcase_add_test(cases, each_row_goes_to_one_split_with_its_own_labels);
@@ -390,5 +457,6 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, a_bad_raw_row_is_refused, 0, COUNT_OF(raw_faults));
     tcase_add_test(cases, token_ids_stand_in_for_text);
     tcase_add_loop_test(cases, bad_token_ids_are_refused, 0, COUNT_OF(dat_faults));
+    tcase_add_test(cases, rows_are_not_set_aside_beside_half_a_validation_split);
     tcase_add_test(cases, a_survey_leaves_when_asked);
 }

@@ -67,6 +67,8 @@ static const char *const same_tables[] = {
     "\ufefftext,labels\r\n\"a, é\",x|y\r\n\r\n  \r\n,\r\nb,",
     "Labels ; TEXT\u00a0\nx | y;a, é\n;b\n;\n",
     "text\tlabels\na, é\tx|y\nb\t\n",
+    "| text | labels |\n|:--|---|\n| a, é | \"x|y\" |\n| b | |\n",
+    "text\tlabels\n----\t------\n\"a, é\"\tx|y\nb\t\n",
     "sep=:\ntext:labels\na, é:x|y\nb:\n",
     "\"Best\" products, 2024\n\nBy tag\ntext,labels\n\"a, é\",x|y\nb,\n",
     "[Draft] labels\nTÍTULO;labels\na, é;x|y\nb;\n",
@@ -95,6 +97,7 @@ START_TEST(a_table_gives_the_same_rows_however_it_was_saved)
 static const char *const readings[][2] = {
     {"text,labels\n", ""},
     {"[]", ""},
+    {"text,labels\n--,\n--,-\n", "<--><-->-;"},
     {"text,labels,note\n\"a \r\n\r\n\"\"b\"\"\",x,1\n5\" c,y,\n",
      "<a \n\n\"b\">x;(1, line 2)<5\" c>y;(, line 5)"},
     {"text\tlabels\n\"a\tb\"\tx\n\"c\n\"\"d\"\"\"\ty\n", "<a\tb>x;<c\n\"d\">y;"},
@@ -125,6 +128,7 @@ static const char *const faults[][2] = {
     {"text,labels,text\n", "f:1: columns 1 and 3 are both named 'text'"},
     {"a,x\ntext,labels\nz,y\n", "f:2: line 1 looks like a row, but is above this header"},
     {"text,labels\na,x\n\ufeffText,Labels\n", "f:3: the header comes again"},
+    {",text,labels\n0,a,x\nid,labels,text\n1,y,b\n", "f:3: the header comes again"},
     {"text,labels\na, b,x\n", "f:2: the row has 3 fields, but the header has 2; put quotes"},
     {"text,labels\na,x\nb, c,\n", "f:3: the row has 3 fields, but the header has 2"},
     {"text,labels\nb, c,\na,x\n", "f:3: the row has 2 fields, but the first row has 3"},
@@ -210,6 +214,11 @@ static const char *const lists[][3] = {
     {"a::b:c", "::", "a;b:c;"},
     {"a,b", NULL, "a,b;"},
     {"[a]|(b)", "|", "[a];(b);"},
+    {"[a|b c, d]", "|", "a;b c;d;"},
+    {"['a|b']", "|", "a|b;"},
+    {"[a b]", " ", "a;b;"},
+    {"(0, 10]", "", "(0, 10];"},
+    {"set()", NULL, ""},
     {"(none)", "|", "(none);"},
     {"[\"it's\", 'a, \\'b\\'\\xe9', ' ', ']']", "|", "it's;a, 'b'é;];"},
     {"('a',)", "|", "a;"},
@@ -265,25 +274,6 @@ START_TEST(a_number_is_plain_or_refused)
     }
 }
 
-START_TEST(semicolons_allow_a_decimal_comma)
-{
-    struct pt_error err;
-    const struct cell *cells;
-    double number;
-
-    test_write_text("f", "text;labels\n12,5;1.234,5\n");
-    struct table *table = table_open("f", columns, COUNT_OF(columns), &err);
-
-    assert_made(table);
-    ck_assert_int_eq(table_next(table, &cells, &err), 1);
-    assert_ok(cell_number(&cells[0], &number, &err));
-    ck_assert_double_eq(number, 12.5);
-
-    ck_assert_int_eq(cell_number(&cells[1], &number, &err), -1);
-    assert_contains(err.text, "f:2: column 'labels': '1.234,5' is not a plain number");
-    table_close(table);
-}
-
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, a_table_gives_the_same_rows_however_it_was_saved);
@@ -293,5 +283,4 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, a_row_of_many_lines_has_a_limit_too, 0, COUNT_OF(long_rows));
     tcase_add_test(cases, a_list_is_read_as_programs_print_it);
     tcase_add_test(cases, a_number_is_plain_or_refused);
-    tcase_add_test(cases, semicolons_allow_a_decimal_comma);
 }

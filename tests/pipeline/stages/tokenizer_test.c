@@ -268,6 +268,28 @@ START_TEST(gpt2_has_no_pad_token)
 }
 END_TEST
 
+START_TEST(ids_are_adopted_where_rows_have_only_a_start_token)
+{
+    static const int32_t made[] = {18, 4, 6};
+    int32_t ids[COUNT_OF(made)];
+    struct token_row row = {.ids = ids, .max_length = COUNT_OF(ids)};
+    struct pt_error err;
+
+    write_changed(&(struct change){
+        "wordpiece_whole", WHOLE, "'type':'BertProcessing',",
+        "'type':'TemplateProcessing','single':[{'SpecialToken':{'id':'s'}},{'Sequence':{}}],"
+        "'special_tokens':{'s':{'ids':[18]}},"});
+
+    struct tokenizer *tokenizer = load("t");
+
+    assert_ok(tokenizer_adopt(tokenizer, made, 3, &row, &err));
+    ck_assert_int_eq(row.length, 3);
+    ck_assert_mem_eq(ids, made, sizeof made);
+    ck_assert_int_eq(tokenizer_adopt(tokenizer, made + 1, 2, &row, &err), -1);
+    tokenizer_destroy(tokenizer);
+}
+END_TEST
+
 /* Work that grew with the square of the length would outlast the suite. */
 START_TEST(a_huge_word_starts_like_a_long_one)
 {
@@ -389,6 +411,7 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, older_files_load_and_survive_saving, 0, COUNT_OF(sound));
     tcase_add_test(cases, only_unknown_words_in_the_row_are_counted);
     tcase_add_test(cases, gpt2_has_no_pad_token);
+    tcase_add_test(cases, ids_are_adopted_where_rows_have_only_a_start_token);
     tcase_add_loop_test(cases, a_huge_word_starts_like_a_long_one, 0, 2);
     tcase_add_loop_test(cases, a_folder_without_a_vocabulary_is_refused, 0, COUNT_OF(lone_files));
     tcase_add_loop_test(cases, another_kind_or_a_damaged_file_is_refused_by_name, 0,
