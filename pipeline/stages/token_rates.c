@@ -9,6 +9,7 @@
 #define MOST_MEASURED_ROWS 65536
 #define HIGH_UNKNOWN_PERCENT 2
 #define HIGH_CUT_PERCENT 25
+#define HIGH_EMPTY_PERCENT 50
 
 bool token_rates_want(const struct token_rates *rates, int64_t row)
 {
@@ -19,6 +20,7 @@ void token_rates_add(struct token_rates *rates, const struct token_row *row)
 {
     rates->measured_rows++;
     rates->cut_rows += row->is_cut;
+    rates->empty_rows += row->is_empty;
     rates->tokens += row->length;
     rates->unknown_tokens += row->unknown;
 }
@@ -66,6 +68,17 @@ static void tell(const struct token_rates *rates, int count, int64_t max_length,
                       cut_percent(most_cut), most_cut->split, max_length);
 }
 
+static void warn_of_empty_rows(const struct token_rates *rates, struct reporter *reporter)
+{
+    double share = percent(rates->empty_rows, rates->measured_rows);
+
+    if (share > HIGH_EMPTY_PERCENT)
+        reporter_warn(reporter,
+                      "%.0f%% of the rows in %s have no text; check the file, and "
+                      "data_options.text_column or title_only",
+                      share, rates->split);
+}
+
 static int save(const struct token_rates *rates, int count, const char *path, struct pt_error *err)
 {
     cJSON *document = json_create_document("ptflow token rates", 1);
@@ -92,6 +105,9 @@ int token_rates_report(const struct token_rates *rates, int count, int64_t max_l
     char path[PATH_MAX];
 
     tell(rates, count, max_length, job->reporter);
+    for (int i = 0; i < count; i++)
+        warn_of_empty_rows(&rates[i], job->reporter);
+
     if (path_format(path, err, "%s/" TOKENS_RATES_FILE, job->output) < 0)
         return -1;
     return save(rates, count, path, err);

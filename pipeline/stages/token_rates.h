@@ -11,6 +11,7 @@ struct token_rates {
 
     int64_t measured_rows;
     int64_t cut_rows;
+    int64_t empty_rows;
     int64_t tokens;
     int64_t unknown_tokens;
 };

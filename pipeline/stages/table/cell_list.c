@@ -87,9 +87,6 @@ static size_t measure_item(const char *text, size_t size, const char *separator)
 {
     size_t item_size = 0;
 
-    if (separator == NULL)
-        return size;
-
     if (strcmp(separator, " ") != 0) {
         const char *end = memmem(text, size, separator, strlen(separator));
 
@@ -106,14 +103,18 @@ static int split_at_separators(struct splitter *splitter, size_t size, enum cell
                                struct pt_error *err)
 {
     const char *end = splitter->next + size;
+    const char *separator = splitter->separator;
+
+    if (separator == NULL)
+        return take_plain(splitter, size, kind, err);
 
     for (;;) {
-        size = measure_item(splitter->next, (size_t)(end - splitter->next), splitter->separator);
+        size = measure_item(splitter->next, (size_t)(end - splitter->next), separator);
         if (take_plain(splitter, size, kind, err) < 0)
             return -1;
         if (splitter->next == end)
             return 0;
-        splitter->next += strlen(splitter->separator);
+        splitter->next += strlen(separator);
     }
 }
 

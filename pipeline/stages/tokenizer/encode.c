@@ -139,6 +139,7 @@ int tokenizer_encode(struct tokenizer *tokenizer, const char *text, struct token
                      struct pt_error *err)
 {
     *row = (struct token_row){.ids = row->ids, .max_length = row->max_length};
+    row->is_empty = *text == '\0';
 
     if (tokenizer->start_id != NO_TOKEN)
         append(tokenizer, tokenizer->start_id, row);

@@ -39,6 +39,7 @@ struct token_row {
     int64_t length;
     int64_t unknown; /* how many of the ids stand for text that the vocabulary lacks */
     bool is_cut;
+    bool is_empty; /* there was no text */
 };
 
 /* Gives the start token, as many pieces of text as fit, and the end token. GPT-2's tokenizer has

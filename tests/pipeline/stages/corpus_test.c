@@ -82,6 +82,33 @@ START_TEST(labels_are_parted_and_numbered)
 }
 END_TEST
 
+/* For the caller to free. */
+static char *collect_reports(const struct stage_type *type, const char *options)
+{
+    struct pt_error err;
+    int descriptor = open("reports", O_WRONLY | O_CREAT, 0600);
+    struct stage_job job = {.output = "out",
+                            .reporter = reporter_create(descriptor, 1, 0, 1, &err)};
+
+    assert_made(job.reporter);
+    assert_ok(run_job(type, options, job, &err));
+    reporter_destroy(job.reporter);
+    close(descriptor);
+    return test_read_file("reports", NULL);
+}
+
+START_TEST(a_column_without_text_brings_a_warning)
+{
+    test_write_text("tokenizer/vocab.txt", TINY_VOCABULARY);
+    test_write_text("table", "text,label\n,a\n,b\nb,a\n ,b\n");
+
+    char *reports = collect_reports(&tokenize_stage, TOKENIZE("table", UNSPLIT("")));
+
+    assert_contains(reports, "75% of the rows in trn have no text");
+    free(reports);
+}
+END_TEST
+
 /* The rows, and the warning or NULL. */
 static const char *const doubts[][2] = {
     {"x,a\ny,NA\n", "table:3: 'NA' is taken as a label"},
@@ -94,20 +121,12 @@ static const char *const doubts[][2] = {
 
 START_TEST(doubtful_labels_bring_a_warning)
 {
-    struct pt_error err;
     struct buffer table = {0};
-    int descriptor = open("reports", O_WRONLY | O_CREAT, 0600);
-    struct stage_job job = {.output = "out",
-                            .reporter = reporter_create(descriptor, 1, 0, 1, &err)};
 
-    assert_made(job.reporter);
     buffer_print(&table, "text,label\n%s", doubts[_i][0]);
     test_write_text("table", table.data);
-    assert_ok(run_job(&shard_labels_stage, LABEL("table", UNSPLIT("")), job, &err));
-    reporter_destroy(job.reporter);
-    close(descriptor);
 
-    char *reports = test_read_file("reports", NULL);
+    char *reports = collect_reports(&shard_labels_stage, LABEL("table", UNSPLIT("")));
 
     if (doubts[_i][1] != NULL)
         assert_contains(reports, doubts[_i][1]);
@@ -446,6 +465,7 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, every_spelling_of_a_table_gives_the_same_rows, 0, COUNT_OF(tables));
     tcase_add_loop_test(cases, labels_are_parted_and_numbered, 0, COUNT_OF(numberings));
+    tcase_add_test(cases, a_column_without_text_brings_a_warning);
     tcase_add_loop_test(cases, doubtful_labels_bring_a_warning, 0, COUNT_OF(doubts));
     tcase_add_loop_test(cases, a_bad_table_is_refused, 0, COUNT_OF(table_faults));
     tcase_add_test(cases, options_that_cannot_be_met_are_refused);

@@ -271,7 +271,7 @@ END_TEST
 START_TEST(ids_are_adopted_where_rows_have_only_a_start_token)
 {
     static const int32_t made[] = {18, 4, 6};
-    int32_t ids[COUNT_OF(made)];
+    int32_t ids[COUNT_OF(made)] = {0};
     struct token_row row = {.ids = ids, .max_length = COUNT_OF(ids)};
     struct pt_error err;
 
