@@ -284,7 +284,8 @@ START_TEST(ids_are_adopted_where_rows_have_only_a_start_token)
 
     assert_ok(tokenizer_adopt(tokenizer, made, 3, &row, &err));
     ck_assert_int_eq(row.length, 3);
-    ck_assert_mem_eq(ids, made, sizeof made);
+    for (size_t i = 0; i < COUNT_OF(made); i++)
+        ck_assert_int_eq(ids[i], made[i]);
     ck_assert_int_eq(tokenizer_adopt(tokenizer, made + 1, 2, &row, &err), -1);
     tokenizer_destroy(tokenizer);
 }
