@@ -20,7 +20,8 @@ subjects() {
     case $1 in
     operations | memcheck | racecheck) programs operations ;;
     models) programs models ;;
-    recipes) (cd "$root" && printf '%s\n' recipes/*.json) ;;
+    # A GPU machine may have no way to a model hub.
+    recipes) (cd "$root" && grep -L '"type": "pretrained"' recipes/*.json) ;;
     esac | grep . || echo -
 }
 
