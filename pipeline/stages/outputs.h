@@ -1,6 +1,6 @@
 /* pipeline/stages/outputs.h - what the preprocessing stages leave for models to read.
  *
- * Every field here is a list of little-endian int32. */
+ * A field of tokens or labels is a list of little-endian int32. One of images is a whole file. */
 #pragma once
 
 /* From tokenize. Start token, pieces, end token; no padding. */
@@ -28,4 +28,31 @@
 /* An attribute, there only if labels were numbered from strings: equal for equal numberings. */
 #define LABELS_FINGERPRINT "names_fingerprint"
 
+/* From pack_images, and from synthetic for noise. The split "val" is there only if it has samples.
+ *
+ * An image is a JPEG, PNG, BMP or .npy file, and its content tells which. An .npy is one sample,
+ * [height, width, channels] in C order, of bytes or little-endian float32; only in others' shards
+ * may it have another type or order, or lack the last axis. */
+#define IMAGES_FIELD "image"
+/* There only if the data has classes: a number from 0, in decimal digits. */
+#define IMAGES_CLASS_FIELD "class"
+#define IMAGES_CLASS_COUNT "class_count" /* attribute, there with the field */
+/* A plain file with a class's name on each line. It is there only if the data has names. */
+#define IMAGES_CLASS_NAMES_FILE "classes.txt"
+/* An attribute. Where it is 3, some images may be grey, and the reader repeats their channel. */
+#define IMAGES_CHANNELS "channels"
+/* Attributes, there only if all images have the same size once they are turned upright. */
+#define IMAGES_HEIGHT "height"
+#define IMAGES_WIDTH "width"
+/* Attributes: arrays with a number for each channel, over the training split. Bytes count as 0 to
+ * 1. A deviation is never 0. */
+#define IMAGES_MEAN "mean"
+#define IMAGES_DEVIATION "deviation"
+/* An attribute, true or absent: within a split, sample i + 1 is sample i one step later in time. */
+#define IMAGES_IS_SEQUENCE "is_sequence"
+/* An attribute, true or absent: the splits have no fields and no files, and a reader draws each
+ * sample from N(0, 1). The size, the channels, the mean and the deviation are all given. */
+#define IMAGES_NOISE "noise"
+
 #define TRAINING_SPLIT "trn"
+#define VALIDATION_SPLIT "val"
