@@ -59,6 +59,49 @@ PT_INLINE float normal_tail_ratio(float t)
     return series * t;
 }
 
+/* Cosine attention (Swin V2, arXiv:2111.09883, section 3.2). */
+#define COSINE_MOST_LOG_SCALE 4.60517019F /* ln 100 */
+#define COSINE_MOST_INVERSE_LENGTH 1e12F
+
+/* Attention divides its scores by sqrt(head_size), which this undoes. A NaN passes through. */
+PT_INLINE float cosine_query_length(float log_scale, int64_t head_size)
+{
+    float capped = log_scale > COSINE_MOST_LOG_SCALE ? COSINE_MOST_LOG_SCALE : log_scale;
+
+    return expf(capped) * sqrtf((float)head_size);
+}
+
+/* From the sum of a vector's squares. It is capped, so that a vector of zeros stays one. */
+PT_INLINE float cosine_inverse_length(float squares)
+{
+    float inverse = 1.0F / sqrtf(squares);
+
+    return inverse > COSINE_MOST_INVERSE_LENGTH ? COSINE_MOST_INVERSE_LENGTH : inverse;
+}
+
+/* With y a vector that was given `length`, and g its gradient, the gradient from before is
+ * factor (g - along y): moving along a vector does not turn it. */
+struct cosine_slope {
+    float factor;
+    float along;
+};
+
+/* product is g . y. Under the cap, the vector was only multiplied by a constant. */
+PT_INLINE struct cosine_slope cosine_slope_of(float length, float inverse_length, float product)
+{
+    struct cosine_slope slope = {length * inverse_length, product / length / length};
+
+    if (inverse_length == COSINE_MOST_INVERSE_LENGTH)
+        slope.along = 0;
+    return slope;
+}
+
+/* A query's part in the gradient of its head's log_scale, from the same product. */
+PT_INLINE float cosine_scale_term(float log_scale, float product)
+{
+    return log_scale > COSINE_MOST_LOG_SCALE ? 0.0F : product;
+}
+
 /* SGD with momentum, and decay that is part of the gradient. */
 struct sgd_rule {
     float rate;

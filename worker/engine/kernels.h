@@ -54,6 +54,15 @@ struct conversion {
     bool accumulate;
 };
 
+/* out = left + right */
+struct addition {
+    int64_t count;
+    const void *left;
+    const void *right;
+    void *out;
+    enum format format;
+};
+
 /* A kernel from one matrix to another of its size. */
 struct row_map {
     int64_t rows;
@@ -94,6 +103,17 @@ struct scatter {
     enum format format;
 };
 
+/* out = in[ids], where an id of -1 stands for the filler. in and out may not overlap. */
+struct row_choice {
+    int64_t rows;
+    int64_t columns;
+    const void *in;      /* [any, columns] */
+    const int32_t *ids;  /* [rows] */
+    const float *filler; /* [columns], or NULL for zeros */
+    void *out;           /* [rows, columns] */
+    enum format format;
+};
+
 /* out = layer_norm(residual + dropout(in)) */
 struct norm {
     int64_t rows;
@@ -116,8 +136,8 @@ struct norm_gradients {
     const void *out;
     void *in;
     void *residual; /* or NULL */
-    float *gain;    /* added to */
-    float *bias;    /* added to */
+    float *gain;    /* added to; or NULL */
+    float *bias;    /* added to; or NULL */
 };
 
 /* Rows that are packed without padding: sequence i is rows offsets[i] to offsets[i + 1] - 1. */
@@ -152,6 +172,40 @@ struct attention {
 struct attention_gradients {
     const void *out;
     void *qkv;
+};
+
+/* Gives each head's key the length 1, and its query the length cosine_query_length. Values are
+ * copied. */
+struct cosine {
+    int64_t rows;
+    int64_t heads;
+    int64_t head_size;
+    const void *in;          /* [rows, 3, heads, head_size]; the backward pass does not read it */
+    const float *log_scales; /* [heads] */
+    void *out;               /* like in */
+    float *inverse_lengths;  /* [rows, 2, heads]: see cosine_inverse_length */
+    enum format format;
+};
+
+struct cosine_gradients {
+    void *qkv;         /* out's, which becomes in's */
+    float *log_scales; /* [rows, heads]: each row's term; or NULL */
+};
+
+/* With e = in - targets: loss = factor sum(e^2), and absolute += factor sum(|e|). */
+struct squared_error {
+    int64_t count;
+    const void *in;
+    const float *targets;
+    float factor;
+    float *loss;     /* [1] */
+    float *absolute; /* [1] or NULL */
+    enum format format;
+};
+
+struct squared_error_gradients {
+    const float *loss; /* [1] */
+    void *in;
 };
 
 /* Forward, in is [rows, columns] and out [count, columns], with 0 for an empty sequence. Backward,
@@ -274,6 +328,7 @@ struct kernels {
     void (*matmul)(struct device *device, const struct matmul *matmul);
 
     void (*convert)(struct device *device, const struct conversion *conversion);
+    void (*add)(struct device *device, const struct addition *addition);
     void (*sum_rows)(struct device *device, const struct row_sum *sum);
     /* out is [1], and added to. */
     void (*sum_squares)(struct device *device, const float *in, int64_t count, float *out);
@@ -283,6 +338,7 @@ struct kernels {
 
     void (*gather)(struct device *device, const struct gather *gather);
     void (*scatter)(struct device *device, const struct scatter *scatter);
+    void (*take_rows)(struct device *device, const struct row_choice *choice);
     void (*mean_pool)(struct device *device, const struct pool *pool);
     void (*mean_pool_backward)(struct device *device, const struct pool *pool);
 
@@ -293,6 +349,14 @@ struct kernels {
     void (*attention)(struct device *device, const struct attention *attention);
     void (*attention_backward)(struct device *device, const struct attention *attention,
                                const struct attention_gradients *gradients);
+
+    void (*cosine)(struct device *device, const struct cosine *cosine);
+    void (*cosine_backward)(struct device *device, const struct cosine *cosine,
+                            const struct cosine_gradients *gradients);
+
+    void (*squared_error)(struct device *device, const struct squared_error *error);
+    void (*squared_error_backward)(struct device *device, const struct squared_error *error,
+                                   const struct squared_error_gradients *gradients);
 
     void (*optimize)(struct device *device, const struct optimization *optimization);
 

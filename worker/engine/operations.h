@@ -19,6 +19,11 @@ struct norm_layer {
     double epsilon;
 };
 
+/* An activation that wants no gradient, copied from the host's [rows, columns] into the graph's
+ * format. packing may be NULL. */
+struct tensor *constant(struct graph *graph, const struct packing *packing, const float *values,
+                        int64_t rows, int64_t columns);
+
 /* x weight^T + bias */
 struct tensor *linear(struct graph *graph, struct tensor *x, const struct linear_layer *layer);
 
@@ -33,9 +38,17 @@ struct tensor *layer_norm(struct graph *graph, struct tensor *x, const struct no
 struct tensor *residual_norm(struct graph *graph, struct tensor *residual, struct tensor *x,
                              double dropout_rate, const struct norm_layer *layer);
 
+/* residual + x, with the residual's packing. x is used up, as in residual_norm. */
+struct tensor *add(struct graph *graph, struct tensor *residual, struct tensor *x);
+
 /* Each sequence attends to itself. qkv is [rows, 3 width]: queries, then keys, then values. */
 struct tensor *attention(struct graph *graph, struct tensor *qkv, int64_t heads,
                          struct attention_mask mask, double dropout_rate);
+
+/* Makes attention's scores cos(q, k) exp(min(log_scales[head], ln 100)), as in Swin V2. log_scales
+ * is a parameter of `heads` elements. qkv is used up, as x is in residual_norm. */
+struct tensor *cosine_queries_and_keys(struct graph *graph, struct tensor *qkv, int64_t heads,
+                                       struct tensor *log_scales);
 
 struct tensor *dropout(struct graph *graph, struct tensor *x, double rate);
 
@@ -47,8 +60,21 @@ struct tensor *embed(struct graph *graph, const struct packing *packing, struct 
 struct tensor *add_embedding(struct graph *graph, struct tensor *x, struct tensor *table,
                              const int32_t *ids);
 
+/* `rows` rows, of which row i is x's row ids[i]; no row may be taken twice. An id of -1 stands for
+ * the one row of the parameter `filler`, or for zeros if that is NULL. ids is on the host, and is
+ * copied. packing is the result's, and may be NULL. The backward pass does not read x, so a model
+ * that has done with it may call graph_use_up next. */
+struct tensor *take_rows(struct graph *graph, struct tensor *x, const struct packing *packing,
+                         int64_t rows, const int32_t *ids, struct tensor *filler);
+
 /* One row for each sequence: the mean of its rows. */
 struct tensor *mean_pool(struct graph *graph, struct tensor *x);
+
+/* A loss, 1 x 1: factor times the sum of (x - targets)^2. targets is on the host, has x's sizes,
+ * and is copied. Unless figure is NULL, factor times the sum of |x - targets| is added to that
+ * float on the device; this is an effect, which a recomputable block may not have. */
+struct tensor *squared_error(struct graph *graph, struct tensor *x, const float *targets,
+                             double factor, float *figure);
 
 /* A stretch of a model, such as a layer. It reads no activation but x, and has no effect but its
  * result. */
