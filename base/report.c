@@ -46,6 +46,7 @@ static const struct record_field progress_fields[] = {
     {RECORD_FIELD(struct progress, loss, RECORD_REAL)},
     {RECORD_FIELD(struct progress, bytes, RECORD_INT64)},
     {RECORD_FIELD(struct progress, collectives, RECORD_INT64)},
+    {RECORD_FIELD(struct progress, subgroup_collectives, RECORD_INT64)},
     {0},
 };
 
@@ -136,5 +137,6 @@ bool progress_advanced(const struct progress *before, const struct progress *aft
 {
     return before->done != after->done || before->total != after->total ||
            before->bytes != after->bytes || before->collectives != after->collectives ||
+           before->subgroup_collectives != after->subgroup_collectives ||
            strcmp(before->phase, after->phase) != 0;
 }

@@ -62,7 +62,8 @@ struct progress {
     int64_t total;
     double loss; /* NaN when there is none */
     int64_t bytes;
-    int64_t collectives;
+    int64_t collectives;          /* of all the ranks together */
+    int64_t subgroup_collectives; /* since the last of those */
 };
 
 struct report {

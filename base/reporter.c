@@ -25,6 +25,7 @@ struct notes {
     double loss;
     int64_t bytes;
     int64_t collectives;
+    int64_t subgroup_collectives;
 };
 
 struct reporter {
@@ -112,6 +113,7 @@ static struct report take_beat(struct reporter *reporter)
     progress->loss = notes.loss;
     progress->bytes = notes.bytes;
     progress->collectives = notes.collectives;
+    progress->subgroup_collectives = notes.subgroup_collectives;
     return beat;
 }
 
@@ -273,13 +275,18 @@ void reporter_bytes_moved(struct reporter *reporter, int64_t bytes)
     pthread_mutex_unlock(&reporter->notes_lock);
 }
 
-void reporter_collective_entered(struct reporter *reporter)
+void reporter_collective_entered(struct reporter *reporter, bool in_subgroup)
 {
     if (reporter == NULL)
         return;
 
     pthread_mutex_lock(&reporter->notes_lock);
-    reporter->notes.collectives++;
+    if (in_subgroup) {
+        reporter->notes.subgroup_collectives++;
+    } else {
+        reporter->notes.collectives++;
+        reporter->notes.subgroup_collectives = 0;
+    }
     pthread_mutex_unlock(&reporter->notes_lock);
 }
 

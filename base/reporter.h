@@ -20,7 +20,7 @@ void reporter_loss(struct reporter *reporter, double loss);
 
 /* Signs of life between steps, which tell slow work from a hang. */
 void reporter_bytes_moved(struct reporter *reporter, int64_t bytes);
-void reporter_collective_entered(struct reporter *reporter);
+void reporter_collective_entered(struct reporter *reporter, bool in_subgroup);
 
 /* Rank 0 of a trainer starts stepping from step, at start-up or after a roll-back. Of the steps
  * past it, discarded_steps had been done and must be done again. Sent at once. */

@@ -21,7 +21,9 @@ static bool is_more_suspect(const struct rank_state *a, const struct rank_state 
         return a->pid == 0;
     if (a->heard_s < silent_before_s || b->heard_s < silent_before_s)
         return a->heard_s < b->heard_s;
-    return a->progress.collectives < b->progress.collectives;
+    if (a->progress.collectives != b->progress.collectives)
+        return a->progress.collectives < b->progress.collectives;
+    return a->progress.subgroup_collectives < b->progress.subgroup_collectives;
 }
 
 static void blame_hang(const struct attempt *attempt, double now_s, struct fault *fault)
@@ -45,7 +47,8 @@ static void blame_hang(const struct attempt *attempt, double now_s, struct fault
         snprintf(why, sizeof why, "it is silent");
     else if (attempt->rank_count > 1)
         snprintf(why, sizeof why, "it is %s, and has entered the fewest collectives (%" PRId64 ")",
-                 rank->progress.phase, rank->progress.collectives);
+                 rank->progress.phase,
+                 rank->progress.collectives + rank->progress.subgroup_collectives);
     else
         snprintf(why, sizeof why, "it is %s", rank->progress.phase);
 

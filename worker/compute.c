@@ -90,15 +90,13 @@ int compute_follow_first(struct compute *compute, int64_t *value, struct pt_erro
 
 int compute_leave(struct compute *compute, struct pt_error *err)
 {
-    if (compute->group == &compute->alone)
-        return 0;
-    return compute->group->collectives->leave(compute->group, err);
+    return comm_leave(compute->group, err);
 }
 
 void compute_close(struct compute *compute)
 {
     if (compute->group != NULL && compute->group != &compute->alone)
-        compute->group->collectives->destroy(compute->group);
+        comm_destroy(compute->group);
     if (compute->device != NULL)
         compute->device->kernels->close(compute->device);
 }

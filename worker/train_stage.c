@@ -53,7 +53,8 @@ static const struct option train_options[] = {
          "Scales the gradients down when their norm over all parameters is larger; 0 for never. "
          "xc's classifier stores no gradient, and is left out."},
     {FIELD(schedule), .type = OPTION_VARIANT, .variants = schedule_types,
-     .preset = "{\"type\": \"cosine\"}", .help = "How every group's rate moves through the run."},
+     .fields = schedule_options, .preset = "{\"type\": \"cosine\"}",
+     .help = "How every group's rate moves through the run."},
     {FIELD(validation), .type = OPTION_OBJECT, .fields = validation_options,
      .help =
          "Measures the model on another split as it trains, and after the last step, into "
@@ -80,7 +81,7 @@ static int check(const cJSON *options, struct pt_error *err)
     if (names_check_inputs(model, config.inputs, err) < 0 ||
         names_check_groups(model, config.optimizer, err) < 0 ||
         optimizer_check(config.model, config.optimizer, err) < 0 ||
-        precision_check(config.precision, err) < 0 ||
+        schedule_check(config.schedule, err) < 0 || precision_check(config.precision, err) < 0 ||
         loss_scale_config_check(&config.loss_scale, err) < 0 ||
         validation_config_check(&config.validation, model, err) < 0)
         return -1;

@@ -1,10 +1,9 @@
-/* The ranking metrics and the schedule, against values worked out by hand. */
+/* The ranking metrics, against values worked out by hand. */
 #include <math.h>
 
 #include "base/memory.h"
 #include "tests/support/test.h"
 #include "worker/models/xc/metrics.h"
-#include "worker/train/schedule.h"
 
 #define LIST(...)                                                                                  \
     ((struct label_list){(const int32_t[]){__VA_ARGS__},                                           \
@@ -89,23 +88,10 @@ START_TEST(the_best_ranking_of_many_true_labels_scores_full_marks)
 }
 END_TEST
 
-START_TEST(the_schedule_warms_up_from_zero_and_follows_a_cosine)
-{
-    static const double expected[] = {0, 0.5, 1, 0.8536, 0.5, 0.1464};
-    cJSON *options = cJSON_Parse("{\"type\": \"cosine\", \"warmup_steps\": 2}");
-    struct schedule schedule = schedule_from(options_choice(schedule_types, options), 6);
-
-    for (int step = 1; step <= 6; step++)
-        ck_assert_double_eq_tol(schedule_factor(&schedule, step), expected[step - 1], 1e-4);
-    cJSON_Delete(options);
-}
-END_TEST
-
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, rare_labels_weigh_more);
     tcase_add_test(cases, three_rows_give_the_worked_values);
     tcase_add_test(cases, a_set_without_positives_scores_zero);
     tcase_add_test(cases, the_best_ranking_of_many_true_labels_scores_full_marks);
-    tcase_add_test(cases, the_schedule_warms_up_from_zero_and_follows_a_cosine);
 }

@@ -139,8 +139,8 @@ static void start(int64_t micro_batch_size)
     assert_ok(stepper_open(&run.stepper, &run.replica, &err));
     load_initial_weights();
 
-    run.schedule =
-        schedule_from(options_choice(schedule_types, json_member(run.options, "schedule")), steps);
+    run.schedule = schedule_from(
+        options_choice(schedule_types, json_member(run.options, "schedule")), steps, steps);
     run.optimizer =
         optimizer_create(&run.replica.parameters, json_member(run.options, "optimizer"), &err);
     assert_made(run.optimizer);
@@ -168,7 +168,7 @@ static const struct batch *queue_step(void)
 
     struct optimizer_step step = {
         .update = batch->step,
-        .rate_factor = schedule_factor(&run.schedule, batch->step),
+        .rate_factor = schedule_at(&run.schedule, batch->step).rate,
         .loss_scale = 1,
         .clip_norm = run.clip_norm,
     };

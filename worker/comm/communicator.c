@@ -1,5 +1,10 @@
 #include "worker/comm/communicator.h"
 
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
 /* Whether the call has anything to exchange. The count of those that do tells which rank of a
  * stuck group never arrived. */
 static bool enter(struct communicator *group, size_t amount)
@@ -7,7 +12,7 @@ static bool enter(struct communicator *group, size_t amount)
     if (group->size == 1 || amount == 0)
         return false;
 
-    reporter_collective_entered(group->reporter);
+    reporter_collective_entered(group->reporter, group->stride > 0);
     return true;
 }
 
@@ -40,4 +45,76 @@ int comm_broadcast(struct communicator *group, void *data, size_t bytes, int roo
     if (!enter(group, bytes))
         return 0;
     return group->collectives->broadcast(group, data, bytes, root, err);
+}
+
+int comm_all_to_all(struct communicator *group, const struct parcel *parcels, struct pt_error *err)
+{
+    assert(parcels[group->rank].sent_bytes == 0 && parcels[group->rank].received_bytes == 0);
+
+    /* A rank cannot know whether the others have anything for each other. */
+    if (!enter(group, 1))
+        return 0;
+    return group->collectives->all_to_all(group, parcels, err);
+}
+
+static struct communicator *create_subgroup(struct communicator *group, int size, int stride,
+                                            struct pt_error *err)
+{
+    struct membership membership = {.rank = group->rank / stride % size, .size = size};
+
+    membership.first_rank = group->rank - membership.rank * stride;
+    if (enter(group, (size_t)size - 1))
+        return group->collectives->split(group, membership, err);
+
+    struct communicator *alone = memory_allocate(1, sizeof *alone, err);
+
+    if (alone != NULL)
+        alone->size = 1;
+    return alone;
+}
+
+struct communicator *comm_split(struct communicator *group, int size, int stride,
+                                struct pt_error *err)
+{
+    assert(size >= 1 && stride >= 1 && group->size % (size * stride) == 0);
+    if (size == group->size)
+        return group;
+
+    for (struct communicator *made = group->subgroups; made != NULL; made = made->earlier)
+        if (made->size == size && made->stride == stride)
+            return made;
+
+    struct communicator *subgroup = create_subgroup(group, size, stride, err);
+
+    if (subgroup == NULL)
+        return NULL;
+
+    subgroup->reporter = group->reporter;
+    subgroup->stride = stride;
+    subgroup->earlier = group->subgroups;
+    group->subgroups = subgroup;
+    return subgroup;
+}
+
+int comm_leave(struct communicator *group, struct pt_error *err)
+{
+    for (struct communicator *each = group->subgroups; each != NULL; each = each->earlier)
+        if (comm_leave(each, err) < 0)
+            return -1;
+    return group->collectives != NULL ? group->collectives->leave(group, err) : 0;
+}
+
+void comm_destroy(struct communicator *group)
+{
+    while (group->subgroups != NULL) {
+        struct communicator *subgroup = group->subgroups;
+
+        group->subgroups = subgroup->earlier;
+        comm_destroy(subgroup);
+    }
+
+    if (group->collectives != NULL)
+        group->collectives->destroy(group);
+    else
+        free(group);
 }

@@ -1,9 +1,11 @@
 /* worker/comm/communicator.h - collectives over a group of ranks.
  *
  * Data is in the memory of the group's device, and a collective goes into that device's current
- * queue. All work in place. Every rank makes the same calls in the same order, with
- * the same counts, which may be 0. Every rank gets the same bits, and gets them again on the same
- * number of ranks. */
+ * queue. Every rank of a group makes the same calls in the same order, with the same counts, which
+ * may be 0. Every rank gets the same bits, and gets them again on the same number of ranks.
+ *
+ * The collectives of a group and of its subgroups run in the order of their calls, whatever their
+ * queues. So two ranks must agree on the order of all the calls that they share. */
 #pragma once
 
 #include <stddef.h>
@@ -12,6 +14,21 @@
 #include "base/reporter.h"
 
 struct communicator;
+
+/* What a rank trades with one other. */
+struct parcel {
+    const void *sent;
+    size_t sent_bytes;
+    void *received;
+    size_t received_bytes;
+};
+
+/* Where a rank stands when a group is divided. */
+struct membership {
+    int first_rank; /* of its subgroup, in the divided group; all members have the same */
+    int rank;       /* in the subgroup */
+    int size;
+};
 
 /* What a library implements. Callers use the functions below. */
 struct collectives {
@@ -23,9 +40,13 @@ struct collectives {
                       struct pt_error *err);
     int (*broadcast)(struct communicator *group, void *data, size_t bytes, int root,
                      struct pt_error *err);
-    /* Leaves in step with the others. It may wait for them, so it is not for after a failure. */
+    int (*all_to_all)(struct communicator *group, const struct parcel *parcels,
+                      struct pt_error *err);
+    /* Sets the subgroup's collectives, rank and size, and zeroes the rest. */
+    struct communicator *(*split)(struct communicator *group, struct membership membership,
+                                  struct pt_error *err);
+    /* Both come to a group after its subgroups. */
     int (*leave)(struct communicator *group, struct pt_error *err);
-    /* Waits for no other rank. */
     void (*destroy)(struct communicator *group);
 };
 
@@ -35,6 +56,11 @@ struct communicator {
     int rank;
     int size;
     struct reporter *reporter;
+
+    /* The rest is for comm_split. */
+    int stride;                     /* 0 unless it is a subgroup */
+    struct communicator *subgroups; /* the newest first */
+    struct communicator *earlier;   /* among its parent's */
 };
 
 /* Every rank gets the sum. */
@@ -47,3 +73,21 @@ int comm_all_gather(struct communicator *group, void *data, size_t bytes_per_ran
                     struct pt_error *err);
 int comm_broadcast(struct communicator *group, void *data, size_t bytes, int root,
                    struct pt_error *err);
+/* parcels has one entry for each rank, and is read before the call returns. What a rank sends to
+ * another is as long as what that one receives from it. A rank's own entry is empty. */
+int comm_all_to_all(struct communicator *group, const struct parcel *parcels, struct pt_error *err);
+
+/* This rank's subgroup of `size` ranks that are `stride` apart. size * stride divides the group's
+ * size. Of 6 ranks, size 2 and stride 1 give {0, 1}, {2, 3} and {4, 5}, and size 3 and stride 2
+ * give {0, 2, 4} and {1, 3, 5}.
+ *
+ * Every rank of the group calls it, and may wait for the others. The group owns the subgroup, and
+ * returns the same one when asked again. With its own size, it returns itself. */
+struct communicator *comm_split(struct communicator *group, int size, int stride,
+                                struct pt_error *err);
+
+/* Leaves a group and its subgroups in step with the other ranks. It may wait for them, so it is not
+ * for after a failure. */
+int comm_leave(struct communicator *group, struct pt_error *err);
+/* Frees a group that a library made, and its subgroups. Waits for no other rank. */
+void comm_destroy(struct communicator *group);

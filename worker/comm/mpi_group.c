@@ -11,6 +11,17 @@
 /* MPI counts in an int, so anything larger goes in pieces. */
 #define PIECE_ITEMS (1 << 28)
 
+struct mpi_group {
+    struct communicator base;
+    MPI_Comm comm;
+    MPI_Request requests[]; /* [2 size] */
+};
+
+static MPI_Comm comm_of(const struct communicator *group)
+{
+    return ((const struct mpi_group *)group)->comm;
+}
+
 static int check(int status, const char *call, struct pt_error *err)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
@@ -32,11 +43,10 @@ static int check_share(size_t bytes, struct pt_error *err)
 
 static int all_reduce(struct communicator *group, float *values, size_t count, struct pt_error *err)
 {
-    (void)group;
     for (size_t done = 0; done < count; done += PIECE_ITEMS) {
         int piece = (int)smaller((int64_t)(count - done), PIECE_ITEMS);
         int status =
-            MPI_Allreduce(MPI_IN_PLACE, values + done, piece, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+            MPI_Allreduce(MPI_IN_PLACE, values + done, piece, MPI_FLOAT, MPI_SUM, comm_of(group));
 
         if (check(status, "MPI_Allreduce", err) < 0)
             return -1;
@@ -53,7 +63,7 @@ static int reduce_scatter(struct communicator *group, float *values, size_t coun
         return -1;
 
     int status = MPI_Reduce_scatter_block(MPI_IN_PLACE, values, (int)count_per_rank, MPI_FLOAT,
-                                          MPI_SUM, MPI_COMM_WORLD);
+                                          MPI_SUM, comm_of(group));
 
     /* MPI leaves each rank's result in the first row. */
     memmove(values + (size_t)group->rank * count_per_rank, values, bytes);
@@ -63,12 +73,11 @@ static int reduce_scatter(struct communicator *group, float *values, size_t coun
 static int all_gather(struct communicator *group, void *data, size_t bytes_per_rank,
                       struct pt_error *err)
 {
-    (void)group;
     if (check_share(bytes_per_rank, err) < 0)
         return -1;
 
     int status = MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, data, (int)bytes_per_rank,
-                               MPI_BYTE, MPI_COMM_WORLD);
+                               MPI_BYTE, comm_of(group));
 
     return check(status, "MPI_Allgather", err);
 }
@@ -76,10 +85,9 @@ static int all_gather(struct communicator *group, void *data, size_t bytes_per_r
 static int broadcast(struct communicator *group, void *data, size_t bytes, int root,
                      struct pt_error *err)
 {
-    (void)group;
     for (size_t done = 0; done < bytes; done += PIECE_ITEMS) {
         int piece = (int)smaller((int64_t)(bytes - done), PIECE_ITEMS);
-        int status = MPI_Bcast((char *)data + done, piece, MPI_BYTE, root, MPI_COMM_WORLD);
+        int status = MPI_Bcast((char *)data + done, piece, MPI_BYTE, root, comm_of(group));
 
         if (check(status, "MPI_Bcast", err) < 0)
             return -1;
@@ -87,9 +95,84 @@ static int broadcast(struct communicator *group, void *data, size_t bytes, int r
     return 0;
 }
 
-static int leave(struct communicator *group, struct pt_error *err)
+/* How much of `bytes` goes in the piece that starts at `done`. */
+static int piece_at(size_t done, size_t bytes)
 {
-    (void)group;
+    return done < bytes ? (int)smaller((int64_t)(bytes - done), PIECE_ITEMS) : 0;
+}
+
+/* Starts one piece of every parcel. Returns the number of requests. */
+static int post_pieces(struct mpi_group *group, const struct parcel *parcels, size_t done,
+                       struct pt_error *err)
+{
+    int count = 0;
+
+    for (int peer = 0; peer < group->base.size; peer++) {
+        const struct parcel *parcel = &parcels[peer];
+        int received = piece_at(done, parcel->received_bytes);
+        int sent = piece_at(done, parcel->sent_bytes);
+        int status = MPI_SUCCESS;
+
+        if (received > 0)
+            status = MPI_Irecv((char *)parcel->received + done, received, MPI_BYTE, peer, 0,
+                               group->comm, &group->requests[count++]);
+        if (sent > 0 && status == MPI_SUCCESS)
+            status = MPI_Isend((const char *)parcel->sent + done, sent, MPI_BYTE, peer, 0,
+                               group->comm, &group->requests[count++]);
+        if (check(status, "MPI_Irecv or MPI_Isend", err) < 0)
+            return -1;
+    }
+    return count;
+}
+
+/* MPI_Alltoallv would limit the offsets to an int too. And this way, a rank waits only for those
+ * that it trades with. */
+static int all_to_all(struct communicator *base, const struct parcel *parcels, struct pt_error *err)
+{
+    struct mpi_group *group = (struct mpi_group *)base;
+
+    for (size_t done = 0;; done += PIECE_ITEMS) {
+        int count = post_pieces(group, parcels, done, err);
+
+        if (count <= 0)
+            return count;
+        if (check(MPI_Waitall(count, group->requests, MPI_STATUSES_IGNORE), "MPI_Waitall", err) < 0)
+            return -1;
+    }
+}
+
+static struct communicator *wrap(const struct collectives *collectives, MPI_Comm comm, int rank,
+                                 int size, struct pt_error *err)
+{
+    size_t request_bytes = 2 * (size_t)size * sizeof(MPI_Request);
+    struct mpi_group *group = memory_allocate(1, sizeof *group + request_bytes, err);
+
+    if (group == NULL)
+        return NULL;
+
+    group->base = (struct communicator){.collectives = collectives, .rank = rank, .size = size};
+    group->comm = comm;
+    return &group->base;
+}
+
+/* The subgroup inherits the handler that returns errors. */
+static struct communicator *split(struct communicator *group, struct membership membership,
+                                  struct pt_error *err)
+{
+    MPI_Comm comm = MPI_COMM_NULL;
+    int status = MPI_Comm_split(comm_of(group), membership.first_rank, membership.rank, &comm);
+
+    if (check(status, "MPI_Comm_split", err) < 0)
+        return NULL;
+    return wrap(group->collectives, comm, membership.rank, membership.size, err);
+}
+
+static int leave(struct communicator *base, struct pt_error *err)
+{
+    struct mpi_group *group = (struct mpi_group *)base;
+
+    if (group->comm != MPI_COMM_WORLD)
+        return check(MPI_Comm_free(&group->comm), "MPI_Comm_free", err);
     return MPI_Finalize() == MPI_SUCCESS ? 0 : pt_fail(err, "MPI_Finalize failed");
 }
 
@@ -103,6 +186,8 @@ static const struct collectives mpi_collectives = {
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
+    .all_to_all = all_to_all,
+    .split = split,
     .leave = leave,
     .destroy = destroy,
 };
@@ -136,10 +221,5 @@ struct communicator *mpi_group_join(int rank, int size, struct pt_error *err)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (check_world(rank, size, err) < 0)
         return NULL;
-
-    struct communicator *group = memory_allocate(1, sizeof *group, err);
-
-    if (group != NULL)
-        *group = (struct communicator){.collectives = &mpi_collectives, .rank = rank, .size = size};
-    return group;
+    return wrap(&mpi_collectives, MPI_COMM_WORLD, rank, size, err);
 }

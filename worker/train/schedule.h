@@ -1,24 +1,41 @@
-/* worker/train/schedule.h - how the learning rate moves through a run. */
+/* worker/train/schedule.h - how the learning rate and the weight decay move through a run.
+ *
+ * Both are pure functions of the step, so a checkpoint holds nothing of a schedule. */
 #pragma once
 
 #include "base/options.h"
 
+/* What multiplies each group's own settings. */
+struct schedule_factors {
+    double rate;
+    double weight_decay;
+};
+
 struct schedule {
     const struct schedule_type *type;
     int64_t steps;
-    int64_t warmup_steps;
+    int64_t epoch_steps;
+
+    /* The options. Those that a type lacks are zero. */
+    int64_t warmup_steps; /* also when the recipe gives epochs */
+    double warmup_epochs;
+    double warmup_from;
+    double floor;
+    double period_epochs;
+    double change_epoch;
+    double later_period_epochs;
+    double later_peak;
+    double weight_decay_floor;
 };
 
-struct schedule_type {
-    struct option_variant variant;
-    /* The share of the peak rate, when `progress` of the steps after the warm-up are done. */
-    double (*decay)(double progress);
-};
-
-/* Each is a struct schedule_type. Ends with NULL. */
+/* The types of a recipe's schedule, ending with NULL, and the options that they all have. */
 extern const struct option_variant *const schedule_types[];
+extern const struct option schedule_options[];
 
-struct schedule schedule_from(struct option_choice choice, int64_t steps);
+/* Refuses options that contradict each other. */
+int schedule_check(struct option_choice choice, struct pt_error *err);
 
-/* The share of the peak rate at a step, counted from 1. A warm-up starts from 0. */
-double schedule_factor(const struct schedule *schedule, int64_t step);
+struct schedule schedule_from(struct option_choice choice, int64_t steps, int64_t epoch_steps);
+
+/* Steps count from 1. */
+struct schedule_factors schedule_at(const struct schedule *schedule, int64_t step);

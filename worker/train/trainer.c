@@ -38,7 +38,7 @@ static void plan_steps(struct trainer *trainer)
     int64_t steps = config->steps > 0 ? config->steps : config->epochs * epoch_steps;
 
     trainer->cadence = (struct cadence){.config = &config->checkpoint, .epoch_steps = epoch_steps};
-    trainer->updater.schedule = schedule_from(config->schedule, steps);
+    trainer->updater.schedule = schedule_from(config->schedule, steps, epoch_steps);
     if (trainer->job->rank == 0 && trainer->updater.schedule.warmup_steps >= steps)
         reporter_warn(trainer->job->reporter,
                       "schedule.warmup_steps is %" PRId64 " and the run has %" PRId64

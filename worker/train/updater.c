@@ -9,7 +9,7 @@ static void prepare(struct updater *updater, int64_t step, const struct loss_sca
     uint64_t key = random_purpose(updater->seed, "weight rounding");
     struct optimizer_step settings = {
         .update = step - skips_count_before(&updater->skips, step + 1) - scale->overflows,
-        .rate_factor = schedule_factor(&updater->schedule, step),
+        .rate_factor = schedule_at(&updater->schedule, step).rate,
         .loss_scale = scale->value,
         .clip_norm = (float)updater->clip_norm,
         .key = random_derive(key, (uint64_t)step),

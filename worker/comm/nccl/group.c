@@ -196,7 +196,8 @@ struct communicator *nccl_join(struct device *device, const struct group_ticket 
     if (group == NULL)
         return NULL;
 
-    group->base = (struct communicator){&nccl_collectives, rank, size, NULL};
+    group->base =
+        (struct communicator){.collectives = &nccl_collectives, .rank = rank, .size = size};
     group->device = device;
     group->watch = (struct cuda_watch){.check = check_health, .context = group};
     cuda_add_watch(device, &group->watch);
