@@ -11,11 +11,14 @@ include(cmake/Libraries.cmake)
 
 # The layers, lowest first. Each links only to those before it, as its includes do.
 ptflow_layer(base FOLDERS base USES PkgConfig::cjson PkgConfig::xxhash Threads::Threads m)
+ptflow_layer(image FOLDERS image USES base PkgConfig::jpeg PkgConfig::png)
+# Its loops over pixels have to be vectorised, and to round as Pillow's do.
+target_compile_options(image PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
 ptflow_layer(shard FOLDERS shard USES base PkgConfig::archive)
 ptflow_layer(ckpt FOLDERS ckpt USES base)
 ptflow_layer(pipeline FOLDERS pipeline USES base)
 ptflow_layer(preprocessing FOLDERS pipeline/stages pipeline/stages/*
-    USES pipeline shard ckpt ${CMAKE_DL_LIBS} PkgConfig::nettle
+    USES pipeline image shard ckpt ${CMAKE_DL_LIBS} PkgConfig::nettle
         PkgConfig::utf8proc PkgConfig::zlib)
 # libcurl is loaded on demand.
 target_include_directories(preprocessing SYSTEM PUBLIC ${curl_INCLUDE_DIRS})

@@ -11,6 +11,7 @@
 
 struct loader {
     struct loader_settings settings;
+    int64_t *shard_starts; /* the set's, cut off after the samples that are used */
     struct shard_order *order;
     int64_t slot_samples;
     int64_t *samples; /* [LOADER_SLOTS, slot_samples] */
@@ -32,7 +33,7 @@ struct loader {
 static const struct loader_batch *choose_samples(struct loader *loader, int64_t step)
 {
     const struct loader_settings *settings = &loader->settings;
-    int64_t total = shard_set_samples(settings->set);
+    int64_t total = settings->samples;
     int64_t epoch_steps = divide_up(total, settings->batch_size);
     int64_t epoch = (step - 1) / epoch_steps + 1;
     struct span positions = span_block(total, settings->batch_size, (step - 1) % epoch_steps);
@@ -96,6 +97,25 @@ static void *fill_batches(void *context)
     return NULL;
 }
 
+static int create_order(struct loader *loader, struct pt_error *err)
+{
+    const struct loader_settings *settings = &loader->settings;
+    struct shard_bounds all = shard_set_bounds(settings->set);
+    int64_t shards = shard_bounds_find(all, settings->samples - 1) + 1;
+
+    loader->shard_starts = memory_allocate(shards + 1, sizeof *loader->shard_starts, err);
+    if (loader->shard_starts == NULL)
+        return -1;
+
+    for (int64_t i = 0; i <= shards; i++)
+        loader->shard_starts[i] = smaller(all.starts[i], settings->samples);
+
+    struct shard_bounds used = {loader->shard_starts, shards};
+
+    loader->order = shard_order_create(used, settings->seed, err);
+    return loader->order != NULL ? 0 : -1;
+}
+
 static int start_thread(struct loader *loader, struct pt_error *err)
 {
     loader->started = thread_start(&loader->thread, fill_batches, loader, "loads", err) == 0;
@@ -107,6 +127,7 @@ struct loader *loader_create(const struct loader_settings *settings, struct pt_e
     struct loader *loader = memory_allocate(1, sizeof *loader, err);
 
     assert(shard_set_samples(settings->set) > 0);
+    assert(settings->samples >= 0 && settings->samples <= shard_set_samples(settings->set));
     assert(settings->batch_size > 0 && settings->first_step > 0);
     if (loader == NULL)
         return NULL;
@@ -114,13 +135,14 @@ struct loader *loader_create(const struct loader_settings *settings, struct pt_e
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->changed, NULL);
     loader->settings = *settings;
+    if (settings->samples == 0)
+        loader->settings.samples = shard_set_samples(settings->set);
     loader->held_step = settings->first_step - 1;
     loader->filled_step = settings->first_step - 1;
 
-    loader->slot_samples = smaller(settings->batch_size, shard_set_samples(settings->set));
+    loader->slot_samples = smaller(settings->batch_size, loader->settings.samples);
     loader->samples = memory_allocate(LOADER_SLOTS * loader->slot_samples, sizeof(int64_t), err);
-    loader->order = shard_order_create(shard_set_bounds(settings->set), settings->seed, err);
-    if (loader->samples == NULL || loader->order == NULL || start_thread(loader, err) < 0) {
+    if (loader->samples == NULL || create_order(loader, err) < 0 || start_thread(loader, err) < 0) {
         loader_destroy(loader);
         return NULL;
     }
@@ -164,6 +186,7 @@ void loader_destroy(struct loader *loader)
     pthread_cond_destroy(&loader->changed);
     pthread_mutex_destroy(&loader->lock);
     shard_order_destroy(loader->order);
+    free(loader->shard_starts);
     free(loader->samples);
     free(loader);
 }

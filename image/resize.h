@@ -1,0 +1,23 @@
+/* image/resize.h - antialiased resizing, with the same results as Pillow's. */
+#pragma once
+
+#include "image/image.h"
+
+enum image_filter {
+    IMAGE_BILINEAR,
+    IMAGE_BICUBIC,
+};
+
+struct image_resizing {
+    struct image_box box; /* inside the image, and not empty; no pixel outside it counts */
+    int64_t height;
+    int64_t width;
+    enum image_filter filter;
+};
+
+/* "bilinear" or "bicubic"; another name is bad input. */
+int image_filter_named(const char *name, enum image_filter *filter, struct pt_error *err);
+
+/* Keeps the type and the channels. from and to are different images. */
+int image_resize(const struct image *from, const struct image_resizing *resizing, struct image *to,
+                 struct pt_error *err);
