@@ -41,3 +41,22 @@ void values_widen(enum format format, float *values, int64_t count)
         values[i] = bf16_widen(half);
     }
 }
+
+float *values_fetch(struct graph *graph, const struct tensor *tensor, struct pt_error *err)
+{
+    size_t bytes = float_bytes(tensor_elements(tensor));
+    float *values = graph_host_memory(graph, bytes);
+    struct conversion widening = {
+        .count = tensor_elements(tensor),
+        .in = tensor->values,
+        .in_format = tensor->format,
+        .out = graph_device_memory(graph, bytes),
+        .out_format = FORMAT_FP32,
+    };
+
+    if (graph_check(graph, err) < 0)
+        return NULL;
+
+    graph->kernels->convert(graph->device, &widening);
+    return device_read(graph->device, values, widening.out, bytes, err) < 0 ? NULL : values;
+}

@@ -1,0 +1,146 @@
+#include "worker/models/swin/config.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/number.h"
+
+#define PRESET_NAMES "mini, tiny, base, large, large+, huge, giant or 22b"
+
+/* All but the first are those of Argonne's Megatron-DeepSpeed fork. */
+static const struct {
+    const char *name;
+    struct swin_sizes sizes;
+} presets[] = {
+    {"mini", {4, 64, 256, 4}},        {"tiny", {6, 512, 512, 8}},
+    {"base", {12, 768, 3072, 12}},    {"large", {24, 1024, 4096, 16}},
+    {"large+", {24, 1032, 4096, 24}}, {"huge", {32, 1280, 5120, 16}},
+    {"giant", {48, 1664, 8192, 16}},  {"22b", {48, 6144, 24576, 48}},
+};
+
+#define AXIS(f) OPTION_FIELD(struct swin_periodic, f)
+static const struct option periodic_options[] = {
+    {AXIS(height), .type = OPTION_BOOLEAN, .preset = "false",
+     .help = "The top and bottom edges are neighbours."},
+    {AXIS(width), .type = OPTION_BOOLEAN, .preset = "false",
+     .help = "The left and right edges are neighbours, as with longitude."},
+    {0},
+};
+
+#define FIELD(f) OPTION_FIELD(struct swin_config, f)
+#define SIZE(f) .key = #f, .offset = offsetof(struct swin_config, sizes.f), .type = OPTION_INTEGER
+const struct option swin_options[] = {
+    {FIELD(preset), .type = OPTION_STRING, .preset = "\"tiny\"",
+     .help = "Gives the four sizes below: " PRESET_NAMES "."},
+    {SIZE(layers), .min = 1, .max = 1024, .help = "Number of blocks. Every second one is shifted."},
+    {SIZE(width), .min = 1, .max = 65536, .help = "Size of a token's vector."},
+    {SIZE(inner_width), .min = 1, .max = 262144,
+     .help = "Size inside the feed-forward layers. If only width is given, four times that."},
+    {SIZE(heads), .min = 1, .max = 1024, .help = "Attention heads. They must divide width."},
+    {FIELD(patch_size), .type = OPTION_INTEGER, .preset = "16", .min = 1, .max = 256,
+     .help = "Pixels a side of the patch that makes one token."},
+    {FIELD(window_size), .type = OPTION_INTEGER, .preset = "7", .min = 1, .max = 16384,
+     .help = "Tokens a side of a window. It must divide the grid of tokens, or else cover it."},
+    {FIELD(window_height), .type = OPTION_INTEGER, .min = 1, .max = 16384,
+     .help = "Replaces window_size for the height."},
+    {FIELD(window_width), .type = OPTION_INTEGER, .min = 1, .max = 16384,
+     .help = "Replaces window_size for the width."},
+    {FIELD(periodic), .type = OPTION_OBJECT, .fields = periodic_options,
+     .help = "The axes along which a shifted window may join opposite edges."},
+    {FIELD(attention), .type = OPTION_STRING, .preset = "\"scaled\"",
+     .help = "\"scaled\" dot products, or \"cosine\" with a learned scale for each head."},
+    {FIELD(target_lead), .type = OPTION_INTEGER, .preset = "0", .min = 0, .max = 1e6,
+     .help = "The target is the field so many steps later in a sequence; 0 for the input itself."},
+    IMAGE_OPTIONS(struct swin_config, image),
+    {0},
+};
+
+static const struct swin_sizes *find_preset(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(presets); i++)
+        if (strcmp(presets[i].name, name) == 0)
+            return &presets[i].sizes;
+    return NULL;
+}
+
+static void fill_in(int64_t *size, int64_t otherwise)
+{
+    if (*size == 0)
+        *size = otherwise;
+}
+
+static int complete_sizes(struct swin_sizes *sizes, const char *name, struct pt_error *err)
+{
+    const struct swin_sizes *preset = find_preset(name);
+
+    if (preset == NULL)
+        return pt_reject(err, "model.preset: cannot be '%s'; use " PRESET_NAMES, name);
+
+    fill_in(&sizes->inner_width, sizes->width > 0 ? 4 * sizes->width : preset->inner_width);
+    fill_in(&sizes->layers, preset->layers);
+    fill_in(&sizes->width, preset->width);
+    fill_in(&sizes->heads, preset->heads);
+
+    if (sizes->width % sizes->heads != 0)
+        return pt_reject(err,
+                         "model.heads: %" PRId64 " does not divide the width, %" PRId64
+                         "; change one of them",
+                         sizes->heads, sizes->width);
+    return 0;
+}
+
+bool swin_config_is_cosine(const struct swin_config *config)
+{
+    return strcmp(config->attention, "cosine") == 0;
+}
+
+int swin_config_read(struct swin_config *config, const cJSON *options, struct pt_error *err)
+{
+    options_fill(swin_options, options, config);
+    fill_in(&config->window_height, config->window_size);
+    fill_in(&config->window_width, config->window_size);
+
+    if (!swin_config_is_cosine(config) && strcmp(config->attention, "scaled") != 0)
+        return pt_reject(err, "model.attention: cannot be '%s'; use \"scaled\" or \"cosine\"",
+                         config->attention);
+    if (complete_sizes(&config->sizes, config->preset, err) < 0)
+        return -1;
+    return image_config_check(&config->image, config->patch_size, err);
+}
+
+static int64_t nearest_divisor(int64_t number, int64_t near)
+{
+    for (int64_t distance = 0;; distance++) {
+        if (number % (near + distance) == 0)
+            return near + distance;
+        if (number % (near - distance) == 0)
+            return near - distance;
+    }
+}
+
+static int fit_axis(struct grid_axis *axis, const char *name, struct pt_error *err)
+{
+    axis->window = smaller(axis->window, axis->tokens);
+    if (axis->tokens % axis->window == 0)
+        return 0;
+
+    return pt_reject(err,
+                     "model.window_size: a window of %" PRId64 " tokens does not divide the "
+                     "images' %s of %" PRId64 " tokens; set model.window_%s to a divisor such as "
+                     "%" PRId64 ", or change model.image_size or patch_size",
+                     axis->window, name, axis->tokens, name,
+                     nearest_divisor(axis->tokens, axis->window));
+}
+
+int swin_config_fit(const struct swin_config *config, const struct image_input *images,
+                    struct token_grid *grid, struct pt_error *err)
+{
+    grid->down = (struct grid_axis){images->rows, config->window_height, config->periodic.height};
+    grid->across =
+        (struct grid_axis){images->columns, config->window_width, config->periodic.width};
+
+    if (fit_axis(&grid->down, "height", err) < 0)
+        return -1;
+    return fit_axis(&grid->across, "width", err);
+}

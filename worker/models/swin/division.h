@@ -1,0 +1,31 @@
+/* worker/models/swin/division.h - one rank's part of every sample, from the first block to the
+ * last.
+ *
+ * A block works on rows that lie in the order of its own windows. So rows are rearranged once
+ * between two blocks, and never put back into the grid's order: the targets are laid out as the
+ * last block leaves its rows instead. */
+#pragma once
+
+#include "worker/models/swin/windows.h"
+
+enum placement {
+    WINDOWS_PLAIN,
+    WINDOWS_SHIFTED,
+    PLACEMENTS,
+};
+
+struct division {
+    struct communicator *group;
+    bool shifts;
+    struct windows windows[PLACEMENTS];
+    struct trade_plan *trade_into[PLACEMENTS]; /* from the other placement */
+};
+
+/* group outlives the division, which must be zeroed. */
+int division_create(struct division *division, const struct token_grid *grid,
+                    struct communicator *group, struct pt_error *err);
+/* Also after a failed create. Leaves the division zeroed. */
+void division_destroy(struct division *division);
+
+enum placement division_placement(const struct division *division, int64_t block);
+const struct windows *division_windows(const struct division *division, int64_t block);
