@@ -146,17 +146,17 @@ struct tensor *swin_network_run(struct graph *graph, const struct swin_network *
                                 const struct division *division, const float *patches,
                                 int64_t samples)
 {
-    const struct windows *plain = &division->windows[WINDOWS_PLAIN];
+    const struct windows *first = division->first;
     const struct packing *packings[PLACEMENTS];
 
     for (int placement = 0; placement < PLACEMENTS; placement++)
         packings[placement] = windows_pack(&division->windows[placement], graph, samples);
 
-    struct tensor *x = constant(graph, packings[WINDOWS_PLAIN], patches, samples * plain->own_count,
+    struct tensor *x = constant(graph, packings[WINDOWS_PLAIN], patches, samples * first->own_count,
                                 network->patch_values);
 
     x = normalize(graph, linear(graph, x, &network->embedding), &network->embedding_norm);
-    x = add_embedding(graph, x, network->positions, list_positions(graph, plain, samples));
+    x = add_embedding(graph, x, network->positions, list_positions(graph, first, samples));
 
     for (int64_t i = 0; i < network->block_count; i++) {
         enum placement placement = division_placement(division, i);

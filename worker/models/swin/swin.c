@@ -1,7 +1,6 @@
 #include "worker/models/swin/swin.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "worker/models/swin/network.h"
@@ -13,17 +12,15 @@ struct swin {
     struct token_grid grid;
     int64_t target_lead;
     struct swin_network network;
-
-    struct division divided; /* among the model's sequence group */
-    struct division whole;   /* for pictures, which each rank draws alone */
-    struct communicator alone;
+    struct division division; /* once attached */
 };
 
 /* A feed's arrays, all of patches. */
 enum {
-    INPUTS,  /* this rank's, as the first block takes them */
-    TARGETS, /* this rank's, as the last block leaves them */
-    SCRATCH, /* whole samples, in the grid's order */
+    INPUTS,      /* whole samples, in the grid's order */
+    TARGETS,     /* likewise; empty if they are the inputs */
+    OWN_INPUTS,  /* this rank's part, as the first block takes it */
+    OWN_TARGETS, /* this rank's part, as the last block leaves it */
 };
 
 enum {
@@ -48,8 +45,7 @@ static void swin_destroy(struct model *model)
 {
     struct swin *swin = (struct swin *)model;
 
-    division_destroy(&swin->divided);
-    division_destroy(&swin->whole);
+    division_destroy(&swin->division);
     swin_network_free(&swin->network);
     image_input_destroy(&swin->images);
     free(swin);
@@ -66,9 +62,6 @@ static int build(struct swin *swin, const cJSON *options, const cJSON *attribute
         return -1;
 
     swin->target_lead = config.target_lead;
-    swin->alone.size = 1;
-    if (division_create(&swin->whole, &swin->grid, &swin->alone, err) < 0)
-        return -1;
     return swin_network_declare(&swin->network, parameters, &config, &swin->images, err);
 }
 
@@ -98,23 +91,14 @@ static int swin_attach(struct model *model, struct dataset *dataset, struct pt_e
         return -1;
 
     dataset->samples = samples;
-    division_destroy(&swin->divided);
-    return division_create(&swin->divided, &swin->grid, model->sequence_group, err);
+    division_destroy(&swin->division);
+    return division_create(&swin->division, &swin->grid, swin->network.block_count,
+                           model->sequence_group, err);
 }
 
-static const struct division *division_for(const struct swin *swin, const struct feed *feed)
+static int64_t sample_values(const struct swin *swin)
 {
-    return feed->sequence_group->size > 1 ? &swin->divided : &swin->whole;
-}
-
-static const struct windows *first_windows(const struct swin *swin, const struct feed *feed)
-{
-    return division_windows(division_for(swin, feed), 0);
-}
-
-static const struct windows *last_windows(const struct swin *swin, const struct feed *feed)
-{
-    return division_windows(division_for(swin, feed), swin->network.block_count - 1);
+    return grid_tokens(&swin->grid) * swin->images.patch_values;
 }
 
 static const float *floats_of(const struct feed *feed, int array)
@@ -122,44 +106,48 @@ static const float *floats_of(const struct feed *feed, int array)
     return (const float *)feed->arrays[array].data;
 }
 
-/* From the scratch array into another. */
+static const float *targets_of(const struct swin *swin, const struct feed *feed)
+{
+    return floats_of(feed, image_input_has_own_targets(&swin->images) ? TARGETS : INPUTS);
+}
+
 static int keep_own_patches(const struct swin *swin, const struct windows *windows,
-                            struct feed *feed, int array, struct pt_error *err)
+                            const float *samples, int64_t count, struct buffer *own,
+                            struct pt_error *err)
 {
     int64_t values = swin->images.patch_values;
-    int64_t tokens = grid_tokens(&swin->grid);
 
-    for (int64_t sample = 0; sample < feed->count; sample++) {
-        const float *patches = floats_of(feed, SCRATCH) + sample * tokens * values;
+    for (int64_t sample = 0; sample < count; sample++) {
+        const float *patches = samples + sample * sample_values(swin);
 
         for (int64_t i = 0; i < windows->own_count; i++)
-            buffer_append(&feed->arrays[array], patches + windows->own_tokens[i] * values,
-                          float_bytes(values));
+            buffer_append(own, patches + windows->own_tokens[i] * values, float_bytes(values));
     }
-    return buffer_check(&feed->arrays[array], err);
+    return buffer_check(own, err);
 }
 
 static int swin_read_micro_batch(const struct model *model, struct feed *feed, struct pt_error *err)
 {
     const struct swin *swin = (const struct swin *)model;
-    struct buffer *scratch = &feed->arrays[SCRATCH];
+    struct buffer *arrays = feed->arrays;
 
-    if (image_input_read(&swin->images, feed, scratch, err) < 0 ||
-        keep_own_patches(swin, first_windows(swin, feed), feed, INPUTS, err) < 0)
+    if (image_input_read(&swin->images, feed, &arrays[INPUTS], err) < 0)
+        return -1;
+    if (image_input_has_own_targets(&swin->images) &&
+        image_input_read_targets(&swin->images, feed, &arrays[TARGETS], err) < 0)
         return -1;
 
-    if (image_input_has_own_targets(&swin->images)) {
-        buffer_truncate(scratch, 0);
-        if (image_input_read_targets(&swin->images, feed, scratch, err) < 0)
-            return -1;
-    }
-    return keep_own_patches(swin, last_windows(swin, feed), feed, TARGETS, err);
+    if (keep_own_patches(swin, swin->division.first, floats_of(feed, INPUTS), feed->count,
+                         &arrays[OWN_INPUTS], err) < 0)
+        return -1;
+    return keep_own_patches(swin, swin->division.last, targets_of(swin, feed), feed->count,
+                            &arrays[OWN_TARGETS], err);
 }
 
 static struct tensor *predict(const struct swin *swin, struct graph *graph, const struct feed *feed)
 {
-    return swin_network_run(graph, &swin->network, division_for(swin, feed),
-                            floats_of(feed, INPUTS), feed->count);
+    return swin_network_run(graph, &swin->network, &swin->division, floats_of(feed, OWN_INPUTS),
+                            feed->count);
 }
 
 static struct model_output swin_forward(const struct model *model, struct graph *graph,
@@ -167,44 +155,36 @@ static struct model_output swin_forward(const struct model *model, struct graph 
                                         float *sums)
 {
     const struct swin *swin = (const struct swin *)model;
-    int64_t step_values = step->count * grid_tokens(&swin->grid) * swin->images.patch_values;
+    double factor = 1 / (double)(step->count * sample_values(swin));
     struct tensor *output = predict(swin, graph, micro_batch);
-    struct tensor *loss = squared_error(graph, output, floats_of(micro_batch, TARGETS),
-                                        1 / (double)step_values, &sums[FIGURE_L1]);
+    struct tensor *loss =
+        squared_error(graph, output, floats_of(micro_batch, OWN_TARGETS), factor, &sums[FIGURE_L1]);
 
     return (struct model_output){.loss = loss};
 }
 
-/* A sample to a column. rows lie in the order of the windows, all of which this rank holds. */
-static void draw_row(const struct swin *swin, const struct windows *windows, const float *rows,
-                     int64_t samples, float *patches, int64_t row, struct image *picture)
-{
-    int64_t values = swin->images.patch_values;
-
-    for (int64_t sample = 0; sample < samples; sample++) {
-        for (int64_t i = 0; i < windows->own_count; i++, rows += values)
-            memcpy(patches + windows->own_tokens[i] * values, rows, float_bytes(values));
-        image_input_draw(&swin->images, patches, row, sample, picture);
-    }
-}
-
-/* Inputs above targets above outputs. */
+/* A sample to a column: its input, above its target, above the model's output. */
 static int swin_draw(const struct model *model, struct graph *graph, const struct feed *feed,
                      struct image *picture, struct pt_error *err)
 {
     const struct swin *swin = (const struct swin *)model;
-    const struct windows *first = first_windows(swin, feed);
-    const struct windows *last = last_windows(swin, feed);
-    float *patches =
-        graph_host_memory(graph, float_bytes(first->own_count * swin->images.patch_values));
-    const float *outputs = values_fetch(graph, predict(swin, graph, feed), err);
+    const struct division *division = &swin->division;
+    struct tensor *output = trade_rows(graph, division->group, predict(swin, graph, feed),
+                                       division->collect, feed->count, NULL);
+    const float *outputs = values_fetch(graph, output, err);
+    const float *rows[] = {floats_of(feed, INPUTS), targets_of(swin, feed), outputs};
 
-    if (outputs == NULL || image_input_start_sheet(&swin->images, 3, feed->count, picture, err) < 0)
+    if (outputs == NULL)
+        return -1;
+    if (division->group->rank > 0)
+        return 0;
+    if (image_input_start_sheet(&swin->images, COUNT_OF(rows), feed->count, picture, err) < 0)
         return -1;
 
-    draw_row(swin, first, floats_of(feed, INPUTS), feed->count, patches, 0, picture);
-    draw_row(swin, last, floats_of(feed, TARGETS), feed->count, patches, 1, picture);
-    draw_row(swin, last, outputs, feed->count, patches, 2, picture);
+    for (int row = 0; row < (int)COUNT_OF(rows); row++)
+        for (int64_t sample = 0; sample < feed->count; sample++)
+            image_input_draw(&swin->images, rows[row] + sample * sample_values(swin), row, sample,
+                             picture);
     return 0;
 }
 
