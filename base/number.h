@@ -28,6 +28,11 @@ static inline int64_t round_up(int64_t count, int64_t multiple)
     return divide_up(count, multiple) * multiple;
 }
 
+static inline int64_t round_down(int64_t count, int64_t multiple)
+{
+    return count - count % multiple;
+}
+
 /* One of `shares` consecutive spans that cover count items. The earlier ones take the surplus. */
 static inline struct span span_share(int64_t count, int64_t shares, int64_t index)
 {
@@ -36,6 +41,15 @@ static inline struct span span_share(int64_t count, int64_t shares, int64_t inde
     struct span share = {index * least + smaller(index, surplus), least + (index < surplus)};
 
     return share;
+}
+
+/* The part of a span that lies among the first count items. */
+static inline struct span span_within(struct span span, int64_t count)
+{
+    int64_t first = smaller(larger(span.first, 0), count);
+    struct span part = {first, larger(smaller(span.first + span.count, count) - first, 0)};
+
+    return part;
 }
 
 /* One of the consecutive blocks of block_size that cover count items. The last may be short. */

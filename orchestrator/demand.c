@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/number.h"
-#include "orchestrator/state.h"
+#include "orchestrator/schedule.h"
 
 static bool is_in_allocation(const struct submission *submission)
 {
@@ -71,10 +71,23 @@ static struct option_range choose_ranks(const struct submission *submission,
     return (struct option_range){least, submission->ranks};
 }
 
-static int fit_ranks(struct demand *demand, struct option_range ranks, struct option_range nodes,
-                     struct pt_error *err)
+/* Whether one rank for each GPU, or each node, is too few for the layout, and more can be had. */
+static bool layout_needs_more(const struct demand *demand, struct option_range nodes,
+                              int64_t multiple)
+{
+    if (demand->gpus_per_node > 0)
+        return nodes.max == 0 && demand->gpus_per_node < multiple;
+    return larger(nodes.max, 1) < multiple;
+}
+
+static int fit_ranks(struct demand *demand, const struct recipe_stage *stage,
+                     struct option_range ranks, struct option_range nodes, struct pt_error *err)
 {
     int64_t per_node = larger(demand->gpus_per_node, 1);
+    int64_t multiple = recipe_rank_multiple(stage);
+
+    if (ranks.max == 0 && layout_needs_more(demand, nodes, multiple))
+        ranks = (struct option_range){multiple, multiple};
 
     if (ranks.max == 0)
         ranks =
@@ -95,8 +108,11 @@ static int fit_ranks(struct demand *demand, struct option_range ranks, struct op
     if (ranks.max > STATE_MOST_RANKS)
         return pt_reject(err, "%" PRId64 " ranks are too many; use at most %d", ranks.max,
                          STATE_MOST_RANKS);
+    if (schedule_check_layout(stage, ranks.max, err) < 0)
+        return -1;
 
-    demand->least_ranks = (int)ranks.min;
+    demand->least_ranks =
+        (int)smaller(round_up(ranks.min, multiple), round_down(ranks.max, multiple));
     demand->most_ranks = (int)ranks.max;
     if (nodes.max > 0 || demand->gpus_per_node > 0 || demand->whole_nodes)
         demand->ranks_per_node = (int)per_node;
@@ -133,12 +149,12 @@ static int size_up(const struct submission *submission, const struct recipe_stag
     if (!is_in_allocation(submission)) {
         demand->whole_nodes = is_elastic(stage) && demand->gpus_per_node == 0 &&
                               resources.cpus == 0 && stage->settings.threads == 0;
-        return fit_ranks(demand, ranks, nodes, err);
+        return fit_ranks(demand, stage, ranks, nodes, err);
     }
 
     if (is_elastic(stage) && nodes.max == 0 && ranks.max == 0)
         nodes = (struct option_range){1, submission->allocation.nodes};
-    if (fit_ranks(demand, ranks, nodes, err) < 0)
+    if (fit_ranks(demand, stage, ranks, nodes, err) < 0)
         return -1;
     return check_allocation(submission, stage, demand, err);
 }
@@ -182,6 +198,7 @@ int demand_fill_job(const struct submission *submission, const struct recipe_sta
     job_name(job->name, submission->plan->run, stage->name);
     memcpy(job->allocation, submission->allocation.id, sizeof job->allocation);
     job->ranks_per_node = demand.ranks_per_node;
+    job->rank_multiple = (int)recipe_rank_multiple(stage);
     job->whole_nodes = demand.whole_nodes;
     job->threads = count_threads(submission, stage, job);
 

@@ -8,7 +8,7 @@
 
 struct demand {
     int least_ranks;
-    int most_ranks;
+    int most_ranks;     /* of which the stage's layout may use fewer */
     int ranks_per_node; /* zero when any placement will do */
     int gpus_per_node;
     bool whole_nodes;

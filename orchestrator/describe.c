@@ -6,6 +6,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "orchestrator/schedule.h"
 
 #define WIDEST_BAR 24
 #define NARROWEST_BAR 6
@@ -317,6 +318,19 @@ void describe_resources(struct buffer *out, const struct attempt *attempt)
         buffer_print(out, ", GPU%s", attempt->gpus.count == 1 ? "" : "s");
     for (int i = 0; i < attempt->gpus.count; i++)
         buffer_print(out, " %d", attempt->gpus.items[i]);
+}
+
+void describe_layout(struct buffer *out, const struct run_state *state,
+                     const struct stage_state *stage)
+{
+    int allowed = schedule_allowed_ranks(state, stage);
+    int usable = schedule_usable_ranks(state, stage);
+
+    if (usable > 0 && usable < allowed)
+        buffer_print(out,
+                     "%s: its parallel layout needs a multiple of %d ranks, so it takes %d and "
+                     "not %d\n",
+                     stage->name, stage->plan.rank_multiple, usable, allowed);
 }
 
 void describe_fault(struct buffer *out, const struct fault *fault)

@@ -11,6 +11,10 @@ const char *describe_stage_status(const struct stage_state *stage);
 void describe_stage(struct buffer *out, const struct stage_state *stage);
 /* "2 ranks, 8 cores, GPUs 0 1", "2 to 4 ranks, job 12, queued", "3 ranks, job 12 on n[1-3]". */
 void describe_resources(struct buffer *out, const struct attempt *attempt);
+/* "train: its parallel layout needs a multiple of 2 ranks, so it takes 2 and not 3", and a newline;
+ * nothing if it takes all that it may. */
+void describe_layout(struct buffer *out, const struct run_state *state,
+                     const struct stage_state *stage);
 /* "job 12 was preempted", and the scheduler's words. */
 void describe_release(struct buffer *out, const struct booking *booking);
 /* "rank 1: killed by signal 9 (Killed)". */

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "orchestrator/describe.h"
+#include "orchestrator/schedule.h"
 
 #define PROGRESS_EVERY_S 5.0
 #define STILL_QUEUED_EVERY_S 600.0
@@ -27,6 +28,7 @@ struct told {
     double time_s;
     bool is_overdue; /* noted here, as the attempt's end may at once begin the next in its place */
     int launched;    /* the attempt whose launch was told last */
+    int ranks;       /* the most that it was last known to be allowed */
     uint64_t queued; /* the hash of the last line on a wait in the queue */
 };
 
@@ -166,6 +168,20 @@ static void tell_gpus(struct display *display, const struct run_state *state)
         buffer_print(&display->notices, "GPUs are gone: %d left of %d\n", state->gpus,
                      state->facts.gpus);
     display->told_gpus = state->gpus;
+}
+
+static void tell_layouts(struct display *display, const struct run_state *state)
+{
+    for (int i = 0; i < state->stage_count; i++) {
+        const struct stage_state *stage = &state->stages[i];
+        int ranks = schedule_allowed_ranks(state, stage);
+
+        if (!state_is_under_way(stage) || ranks == display->told[i].ranks)
+            continue;
+
+        display->told[i].ranks = ranks;
+        describe_layout(&display->notices, state, stage);
+    }
 }
 
 static void tell_excluded(struct display *display, const struct run_state *state)
@@ -333,6 +349,7 @@ void display_event(struct display *display, const struct run_state *state,
         buffer_print(&display->notices, "resizing to %d rank%s\n", event->ranks,
                      event->ranks == 1 ? "" : "s");
     tell_gpus(display, state);
+    tell_layouts(display, state);
     if (!display->live)
         tell_changes(display, state);
 }

@@ -54,6 +54,7 @@ static const struct record_field plan_fields[] = {
     {RECORD_FIELD(struct stage_facts, keeps_ranks, RECORD_BOOLEAN)},
     {RECORD_FIELD(struct stage_facts, may_be_quiet, RECORD_BOOLEAN)},
     {RECORD_FIELD(struct stage_facts, ranks, RECORD_INT)},
+    {RECORD_FIELD(struct stage_facts, rank_multiple, RECORD_INT)},
     {RECORD_FIELD(struct stage_facts, least_ranks, RECORD_INT)},
     {RECORD_FIELD(struct stage_facts, rank_step, RECORD_INT)},
     {RECORD_FIELD(struct stage_facts, threads, RECORD_INT)},

@@ -58,7 +58,8 @@ struct stage_facts {
     bool on_device;           /* its ranks take the run's GPUs, if it has any, and spare cores */
     bool keeps_ranks;         /* it is neither resized nor grown */
     bool may_be_quiet;        /* an attempt cannot hang before one of its ranks counts something */
-    int ranks;                /* the most */
+    int ranks;                /* the most, before they are rounded down to a multiple */
+    int rank_multiple;        /* that its layout needs; zero for any count */
     int least_ranks;          /* to which a scheduler or a loss of GPUs may shrink it */
     int rank_step;            /* a scheduler's ranks to a node, where that is fixed; or zero */
     int threads;              /* zero when the recipe is silent */

@@ -17,6 +17,41 @@ static int64_t clamp(int64_t count, struct option_range range)
     return range.max == 0 ? count : smaller(larger(count, range.min), range.max);
 }
 
+int schedule_check_layout(const struct recipe_stage *stage, int64_t ranks, struct pt_error *err)
+{
+    int64_t multiple = recipe_rank_multiple(stage);
+
+    if (ranks >= multiple)
+        return 0;
+    return pt_reject(err,
+                     "its parallel layout needs a multiple of %" PRId64 " ranks, and it can have "
+                     "at most %" PRId64 "; give it more ranks, or a smaller layout",
+                     multiple, ranks);
+}
+
+static int64_t count_device_ranks(const struct recipe_stage *stage, int wanted, int gpus,
+                                  struct pt_error *err)
+{
+    int64_t multiple = recipe_rank_multiple(stage);
+    struct option_range range = stage->settings.ranks;
+
+    range.min = round_up(range.min, multiple);
+
+    int64_t ranks = wanted > 0 ? wanted : clamp(gpus > 0 ? gpus : multiple, range);
+
+    if (gpus > 0 && multiple > gpus)
+        return pt_reject(err,
+                         "its parallel layout needs %" PRId64 " GPUs, and this machine shows %d; "
+                         "use a smaller layout or --device cpu, or check $CUDA_VISIBLE_DEVICES",
+                         multiple, gpus);
+    if (gpus > 0 && ranks > gpus)
+        return pt_reject(err,
+                         "%" PRId64 " ranks need a GPU each, and this machine shows %d; "
+                         "use --ranks %d or --device cpu, or check $CUDA_VISIBLE_DEVICES",
+                         ranks, gpus, gpus);
+    return schedule_check_layout(stage, ranks, err) < 0 ? -1 : ranks;
+}
+
 int schedule_count_ranks(const struct recipe_stage *stage, int wanted, int cores, int gpus,
                          struct pt_error *err)
 {
@@ -29,14 +64,8 @@ int schedule_count_ranks(const struct recipe_stage *stage, int wanted, int cores
     if (stage->type->ranks == STAGE_LOOSE_RANKS && range.max > 0)
         ranks = clamp(cores / larger(stage->settings.threads, 1), range);
 
-    if (stage->type->ranks == STAGE_DEVICE_RANKS) {
-        ranks = wanted > 0 ? wanted : clamp(larger(gpus, 1), range);
-        if (gpus > 0 && ranks > gpus)
-            return pt_reject(err,
-                             "%" PRId64 " ranks need a GPU each, and this machine shows %d; "
-                             "use --ranks %d or --device cpu, or check $CUDA_VISIBLE_DEVICES",
-                             ranks, gpus, gpus);
-    }
+    if (stage->type->ranks == STAGE_DEVICE_RANKS)
+        ranks = count_device_ranks(stage, wanted, gpus, err);
 
     if (ranks > STATE_MOST_RANKS)
         return pt_reject(err, "%" PRId64 " ranks are too many; use at most %d", ranks,
@@ -54,9 +83,24 @@ bool schedule_is_resizable(const struct stage_state *stage)
     return stage->plan.on_device && !stage->plan.keeps_ranks;
 }
 
-static int wanted_ranks(const struct run_state *state, const struct stage_state *stage)
+static int rank_multiple(const struct stage_state *stage)
+{
+    return (int)larger(stage->plan.rank_multiple, 1);
+}
+
+static int fit_layout(const struct stage_state *stage, int ranks)
+{
+    return (int)round_down(ranks, rank_multiple(stage));
+}
+
+static int asked_ranks(const struct run_state *state, const struct stage_state *stage)
 {
     return schedule_is_resizable(stage) && state->ranks > 0 ? state->ranks : stage->plan.ranks;
+}
+
+static int wanted_ranks(const struct run_state *state, const struct stage_state *stage)
+{
+    return fit_layout(stage, asked_ranks(state, stage));
 }
 
 static int rank_step(const struct stage_state *stage)
@@ -67,15 +111,21 @@ static int rank_step(const struct stage_state *stage)
 /* --ranks and a resize overrule the recipe's range. */
 static int least_ranks(const struct run_state *state, const struct stage_state *stage)
 {
-    return (int)smaller(round_up(larger(stage->plan.least_ranks, 1), rank_step(stage)),
-                        wanted_ranks(state, stage));
+    int64_t least = round_up(larger(stage->plan.least_ranks, 1), rank_step(stage));
+
+    return (int)smaller(round_up(least, rank_multiple(stage)), wanted_ranks(state, stage));
 }
 
-static int possible_ranks(const struct run_state *state, const struct stage_state *stage)
+int schedule_allowed_ranks(const struct run_state *state, const struct stage_state *stage)
 {
-    int wanted = wanted_ranks(state, stage);
+    int asked = asked_ranks(state, stage);
 
-    return uses_gpus(state, stage) ? (int)smaller(wanted, state->gpus) : wanted;
+    return uses_gpus(state, stage) ? (int)smaller(asked, state->gpus) : asked;
+}
+
+int schedule_usable_ranks(const struct run_state *state, const struct stage_state *stage)
+{
+    return fit_layout(stage, schedule_allowed_ranks(state, stage));
 }
 
 static bool has_renumbered_gpus(const struct run_state *state, const struct attempt *attempt)
@@ -89,7 +139,12 @@ static int check_stage_resize(const struct run_state *state, const struct stage_
     if (uses_gpus(state, stage) && ranks > state->gpus)
         return pt_reject(err, "%d ranks need a GPU each, and it has %d; ask for at most that many",
                          ranks, state->gpus);
-    if (ranks % rank_step(stage) != 0)
+    if (ranks < rank_multiple(stage))
+        return pt_reject(err,
+                         "the parallel layout of stage '%s' needs a multiple of %d ranks; ask for "
+                         "at least that many",
+                         stage->name, rank_multiple(stage));
+    if (fit_layout(stage, ranks) % rank_step(stage) != 0)
         return pt_reject(err, "stage '%s' has %d ranks on each node; ask for a multiple of that",
                          stage->name, rank_step(stage));
     return 0;
@@ -116,31 +171,37 @@ int schedule_check_resize(const struct run_state *state, int ranks, struct pt_er
     return applies ? 0 : pt_reject(err, "it has no train or evaluate stage left to run");
 }
 
+static const char *suggest_fewer(const struct run_state *state, const struct stage_state *stage)
+{
+    if (state->gpus == 0)
+        return "--device cpu";
+    return state->gpus < rank_multiple(stage) ? "a smaller parallel layout" : "fewer --ranks";
+}
+
 int schedule_check_gpus(const struct run_state *state, const struct stage_state *stage,
                         struct pt_error *err)
 {
     int least = least_ranks(state, stage);
 
-    if (possible_ranks(state, stage) >= least)
+    if (schedule_usable_ranks(state, stage) >= least)
         return 0;
     return pt_give_up(err,
                       "only %d of the %d GPUs can still be used, and it needs at least %d; bring "
                       "them back, or submit again with %s",
-                      state->gpus, state->facts.gpus, least,
-                      state->gpus > 0 ? "fewer --ranks" : "--device cpu");
+                      state->gpus, state->facts.gpus, least, suggest_fewer(state, stage));
 }
 
 int schedule_offered_ranks(const struct run_state *state, const struct stage_state *stage)
 {
     int ranks = (int)smaller(stage->attempt.booking.offered, wanted_ranks(state, stage));
 
-    return stage->plan.keeps_ranks ? 0 : ranks - ranks % rank_step(stage);
+    return stage->plan.keeps_ranks ? 0 : fit_layout(stage, ranks - ranks % rank_step(stage));
 }
 
 bool schedule_is_outdated(const struct run_state *state, const struct stage_state *stage)
 {
     const struct attempt *attempt = &stage->attempt;
-    int ranks = possible_ranks(state, stage);
+    int ranks = schedule_usable_ranks(state, stage);
 
     /* To ask a scheduler for the same again is for growth to decide. */
     return (attempt->rank_count != ranks && attempt->most_ranks != ranks) ||
@@ -182,7 +243,7 @@ static struct vacancy find_vacancy(const struct run_state *state)
 static bool grant(const struct run_state *state, const struct vacancy *vacancy,
                   struct stage_state *stage)
 {
-    int ranks = possible_ranks(state, stage);
+    int ranks = schedule_usable_ranks(state, stage);
     int64_t cores = ranks * larger(stage->plan.threads, 1);
     int gpus = uses_gpus(state, stage) ? ranks : 0;
 

@@ -6,10 +6,18 @@
 
 #include "orchestrator/state.h"
 
-/* How many ranks a stage gets. wanted is --ranks, or zero. A stage that can never start on this
- * machine is bad input. */
+/* How many ranks a stage may have; its layout may use fewer. wanted is --ranks, or zero. A stage
+ * that can never start on this machine is bad input. */
 int schedule_count_ranks(const struct recipe_stage *stage, int wanted, int cores, int gpus,
                          struct pt_error *err);
+
+/* Refuses a stage whose layout fits no count up to `ranks`. */
+int schedule_check_layout(const struct recipe_stage *stage, int64_t ranks, struct pt_error *err);
+
+/* The most ranks that the stage's next attempt may have, and how many of them its layout can use.
+ */
+int schedule_allowed_ranks(const struct run_state *state, const struct stage_state *stage);
+int schedule_usable_ranks(const struct run_state *state, const struct stage_state *stage);
 
 bool schedule_is_resizable(const struct stage_state *stage);
 /* Refuses a resize that the run cannot follow. */

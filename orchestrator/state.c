@@ -78,7 +78,7 @@ static bool fits_run(const struct run_state *state, const struct stage_facts *pl
 
     return state->stage_count < state->facts.stages && plan->ranks >= 0 &&
            plan->ranks <= STATE_MOST_RANKS && plan->earlier_attempts < INT_MAX / 2 &&
-           plan->rank_step >= 0 &&
+           plan->rank_step >= 0 && plan->rank_multiple >= 0 && plan->rank_multiple <= plan->ranks &&
            (plan->ranks > 0 || plan->verdict == PLAN_CACHED || plan->verdict == PLAN_LEFT_OUT);
 }
 

@@ -54,7 +54,10 @@ static int size_for_scheduler(const struct submission *submission, const struct 
 
     facts->least_ranks = demand.least_ranks;
     facts->ranks = demand.most_ranks;
-    if (demand.least_ranks < demand.most_ranks)
+
+    /* Where the layout cannot use every count of whole nodes, they need not be full. */
+    if (demand.least_ranks < demand.most_ranks &&
+        demand.gpus_per_node % recipe_rank_multiple(stage) == 0)
         facts->rank_step = demand.gpus_per_node;
 
     cJSON_Delete(demand.resources);
@@ -89,7 +92,11 @@ static int describe(const struct submission *submission, const struct plan_stage
     int result = submission->launcher->scheduled ? size_for_scheduler(submission, stage, facts, err)
                                                  : size_for_machine(submission, stage, facts, err);
 
-    return result < 0 ? pt_wrap(err, "stage '%s'", stage->name) : 0;
+    if (result < 0)
+        return pt_wrap(err, "stage '%s'", stage->name);
+
+    facts->rank_multiple = (int)recipe_rank_multiple(stage);
+    return 0;
 }
 
 int submission_check(const struct submission *submission, struct pt_error *err)
@@ -126,7 +133,7 @@ static int foresee(const struct submission *submission, size_t index, struct pre
         return -1;
 
     preview->launch = (struct launch){preview->program, preview->folder, &preview->job};
-    preview->job.ranks = facts.ranks;
+    preview->job.ranks = (int)round_down(facts.ranks, recipe_rank_multiple(stage));
     preview->job.least_ranks = facts.least_ranks;
     preview->job.options = plan_job_options(plan, index, err);
     return preview->job.options == NULL ? -1

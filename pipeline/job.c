@@ -21,6 +21,7 @@ static const struct record_field job_fields[] = {
     {RECORD_FIELD(struct job, name, RECORD_TEXT)},
     {RECORD_FIELD(struct job, allocation, RECORD_TEXT)},
     {RECORD_FIELD(struct job, least_ranks, RECORD_INT)},
+    {RECORD_FIELD(struct job, rank_multiple, RECORD_INT)},
     {RECORD_FIELD(struct job, ranks_per_node, RECORD_INT)},
     {RECORD_FIELD(struct job, whole_nodes, RECORD_BOOLEAN)},
     {RECORD_FIELD(struct job, excluded, RECORD_TEXT)},

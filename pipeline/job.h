@@ -32,6 +32,7 @@ struct job {
     char name[JOB_NAME_SIZE];
     char allocation[32]; /* the user's, to run in; or empty */
     int least_ranks;
+    int rank_multiple;  /* of every count that the job may have; zero for any */
     int ranks_per_node; /* zero when any placement will do */
     bool whole_nodes;
     char excluded[1024]; /* hosts, with commas between */

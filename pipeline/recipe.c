@@ -207,3 +207,8 @@ int recipe_walk_options(const struct recipe *recipe, cJSON *options, option_visi
 
     return options_walk(&whole, options, visit, context, err);
 }
+
+int64_t recipe_rank_multiple(const struct recipe_stage *stage)
+{
+    return stage->type->rank_multiple != NULL ? stage->type->rank_multiple(stage->options) : 1;
+}

@@ -47,3 +47,6 @@ int recipe_find_stage(const struct recipe *recipe, const char *name, struct pt_e
 /* options_walk, over the options of one of the recipe's stages or a copy of them. */
 int recipe_walk_options(const struct recipe *recipe, cJSON *options, option_visitor *visit,
                         void *context, struct pt_error *err);
+
+/* What the stage's number of ranks has to be a multiple of. */
+int64_t recipe_rank_multiple(const struct recipe_stage *stage);

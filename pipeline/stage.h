@@ -77,8 +77,9 @@ struct stage_type {
     int (*check_input)(const cJSON *options, const char *name, const char *output,
                        struct pt_error *err);
 
-    /* Optional. What the number of ranks has to be a multiple of, at least 1. An attempt gets the
-     * largest such number that it can have. The options have passed `check`. */
+    /* Optional, for STAGE_DEVICE_RANKS. What the number of ranks has to be a multiple of, at least
+     * 1. An attempt gets the largest such number that it can have. The options have passed check.
+     */
     int64_t (*rank_multiple)(const cJSON *options);
 
     /* Runs on every rank. Returns an enum stage_outcome, or -1. */

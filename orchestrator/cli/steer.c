@@ -213,6 +213,9 @@ static int resize(struct watch *watch, int ranks, struct pt_error *err)
     for (int i = 0; i < state->stage_count; i++)
         if (schedule_is_resizable(&state->stages[i]))
             print_stage(watch, &state->stages[i]);
+    for (int i = 0; i < state->stage_count; i++)
+        if (state->stages[i].phase < PHASE_FINISHING)
+            describe_layout(&watch->out, state, &state->stages[i]);
     return STATUS_DONE;
 }
 
@@ -256,6 +259,7 @@ const struct command resize_command = {
     .operands = {"RUN", "N"},
     .summary = "Move a live run's training and evaluation to N ranks.",
     .details = "They save the current step, and go on from it. It returns once the new ranks have\n"
-               "started. The number holds until this submit ends.",
+               "started. The number holds until this submit ends. A stage whose parallel layout\n"
+               "cannot use N takes the largest number below it that it can.",
     .run = run_resize,
 };

@@ -15,7 +15,7 @@ struct spread {
     int least_nodes;
     int most_nodes;
     int most_ranks;
-    int per_node; /* the last node may have fewer */
+    int per_node; /* the most; some nodes may have fewer */
 };
 
 static void add(struct buffer *words, const char *format, ...) PT_PRINTF(2, 3);
@@ -42,25 +42,33 @@ static int share_out(int items, int groups)
     return (items + groups - 1) / groups;
 }
 
+static int fit_layout(const struct job *job, int ranks)
+{
+    return (int)round_down(ranks, larger(job->rank_multiple, 1));
+}
+
 static struct spread spread_of(const struct job *job)
 {
     int per_node = (int)larger(job->ranks_per_node, 1);
     int least_nodes = share_out(job->least_ranks, per_node);
     int most_nodes = job->ranks / per_node;
 
-    if (least_nodes <= most_nodes)
-        return (struct spread){least_nodes, most_nodes, most_nodes * per_node, per_node};
-
     /* No count that the job may have fills its nodes. */
-    return (struct spread){least_nodes, least_nodes, job->ranks,
-                           share_out(job->ranks, least_nodes)};
+    if (least_nodes > most_nodes)
+        return (struct spread){least_nodes, least_nodes, job->ranks,
+                               share_out(job->ranks, least_nodes)};
+
+    if (fit_layout(job, most_nodes * per_node) < most_nodes * per_node)
+        return (struct spread){least_nodes, share_out(job->ranks, per_node), job->ranks, per_node};
+    return (struct spread){least_nodes, most_nodes, most_nodes * per_node, per_node};
 }
 
 int slurm_request_ranks_on(const struct job *job, int nodes)
 {
     struct spread spread = spread_of(job);
 
-    return nodes >= spread.most_nodes ? spread.most_ranks : nodes * spread.per_node;
+    return nodes >= spread.most_nodes ? spread.most_ranks
+                                      : fit_layout(job, nodes * spread.per_node);
 }
 
 bool slurm_request_needs_holder(const struct job *job)
@@ -68,7 +76,7 @@ bool slurm_request_needs_holder(const struct job *job)
     struct spread spread = spread_of(job);
 
     return job->allocation[0] == '\0' && spread.least_nodes < spread.most_nodes &&
-           spread.per_node > 1;
+           (spread.per_node > 1 || job->rank_multiple > 1);
 }
 
 void slurm_request_excluded(const struct job *job, struct buffer *hosts)
@@ -229,12 +237,28 @@ static bool may_overlap(const struct job *job)
     return job->gpus.count == 0 || (step != NULL && text_to_integer(step, 0, INT_MAX, &number));
 }
 
+int slurm_request_spare_ranks(const struct job *job, const struct slurm_place *place)
+{
+    struct spread spread = spread_of(job);
+    int64_t room = smaller((int64_t)place->node_count * spread.per_node, spread.most_ranks);
+
+    return room < job->least_ranks ? 0 : (int)room - slurm_request_ranks_on(job, place->node_count);
+}
+
+/* All of them if they are too few, and otherwise no more than the ranks need. */
+static int count_step_nodes(const struct job *job, const struct slurm_place *place)
+{
+    int ranks = (int)larger(slurm_request_ranks_on(job, place->node_count), job->least_ranks);
+
+    return (int)smaller(place->node_count, share_out(ranks, spread_of(job).per_node));
+}
+
 size_t slurm_request_step_nodes(const struct job *job, const struct slurm_place *place)
 {
-    int most_nodes = spread_of(job).most_nodes;
+    int nodes = count_step_nodes(job, place);
     size_t length = strcspn(place->nodes, ",");
 
-    for (int i = 1; i < most_nodes && place->nodes[length] == ','; i++)
+    for (int i = 1; i < nodes && place->nodes[length] == ','; i++)
         length += 1 + strcspn(place->nodes + length + 1, ",");
     return length;
 }
@@ -254,7 +278,7 @@ int slurm_request_step(const struct launch *launch, const struct slurm_place *pl
                        struct buffer *words, struct pt_error *err)
 {
     const struct job *job = launch->job;
-    int nodes = (int)smaller(place->node_count, spread_of(job).most_nodes);
+    int nodes = count_step_nodes(job, place);
     int ranks = slurm_request_ranks_on(job, nodes);
 
     /* On the CPU, ranks can move closer together. */

@@ -2,8 +2,8 @@
  *
  * As a rule, one srun gets a job and runs the ranks in it. But srun settles its number of tasks
  * before it knows its nodes, so that a range of nodes works only with one rank on each. For more,
- * a holder (salloc) gets the job, and the ranks are a step that fits what was granted, as they are
- * in the user's own allocation.
+ * or for a layout that cannot use every count, a holder (salloc) gets the job, and the ranks are a
+ * step that fits what was granted, as they are in the user's own allocation.
  *
  * Each function appends words, each with its NUL. None does any I/O. */
 #pragma once
@@ -23,6 +23,8 @@ int slurm_request_step(const struct launch *launch, const struct slurm_place *pl
                        struct buffer *words, struct pt_error *err);
 /* The length of that start of the place's list which the step runs on. */
 size_t slurm_request_step_nodes(const struct job *job, const struct slurm_place *place);
+/* How many more ranks the step would have there, if its layout could use any count. */
+int slurm_request_spare_ranks(const struct job *job, const struct slurm_place *place);
 
 /* How many ranks the job would have, given up to so many nodes. */
 int slurm_request_ranks_on(const struct job *job, int nodes);

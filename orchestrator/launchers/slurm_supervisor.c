@@ -120,6 +120,23 @@ static int make_way(struct supervisor *supervisor, struct pt_error *err)
                : slurm_watch_begin(&supervisor->watch, &supervisor->for_start, err);
 }
 
+static void tell_spare_ranks(const struct supervisor *supervisor, const struct slurm_place *place)
+{
+    const struct job *job = &supervisor->job;
+    int ranks = slurm_request_ranks_on(job, place->node_count);
+    int spare = slurm_request_spare_ranks(job, place);
+    struct report notice = {.kind = REPORT_NOTICE};
+
+    if (spare == 0)
+        return;
+
+    snprintf(notice.text, sizeof notice.text,
+             "its parallel layout needs a multiple of %d ranks, so it takes %d of the %d that its "
+             "nodes could hold",
+             job->rank_multiple, ranks, ranks + spare);
+    slurm_output_tell(&supervisor->children.output, notice);
+}
+
 /* A user's allocation that has become too small is PT_LASTING. words is the caller's to free. */
 static int start_step(struct supervisor *supervisor, struct buffer *words, struct pt_error *err)
 {
@@ -136,6 +153,7 @@ static int start_step(struct supervisor *supervisor, struct buffer *words, struc
     if (slurm_request_step(&supervisor->launch, &place, words, err) < 0)
         return is_in_allocation(supervisor) ? pt_give_up(err, "%s", err->text) : -1;
 
+    tell_spare_ranks(supervisor, &place);
     buffer_truncate(&watch->step_nodes, slurm_request_step_nodes(&supervisor->job, &place));
     return slurm_children_start_srun(&supervisor->children, words, err);
 }

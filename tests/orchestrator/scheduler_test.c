@@ -421,6 +421,8 @@ static const struct {
     {{ELASTIC}, 0, 9999, false},
     {{ELASTIC}, 4, 0, false},
     {{ELASTIC, .rank_step = 2}, 3, 9999, false},
+    {{ELASTIC, .rank_multiple = 2}, 3, 9999, false},
+    {{ELASTIC, .rank_multiple = 2}, 4, 9999, true},
     {{ELASTIC, .keeps_ranks = true}, 4, 9999, false},
 };
 

@@ -339,6 +339,29 @@ START_TEST(a_hang_is_blamed_on_the_silent_rank_or_else_the_one_behind)
 }
 END_TEST
 
+/* Ranks 0 and 1 had less to do in their subgroup, and wait for all the others. */
+START_TEST(a_hang_within_a_subgroup_is_blamed_on_its_member_that_is_behind)
+{
+    static const struct progress standings[] = {
+        {.collectives = 9},
+        {.collectives = 9},
+        {.collectives = 8, .subgroup_collectives = 6},
+        {.collectives = 8, .subgroup_collectives = 5},
+    };
+    struct drive drive = start_one((struct stage_facts){.ranks = 4, .hang_timeout_s = 5});
+
+    for (int second = 0; second < 5; second++) {
+        for (int rank = 0; rank < 4; rank++)
+            beat(&drive, rank, standings[rank]);
+        drive_wait(&drive, 1);
+    }
+
+    assert_actions(&drive, "kill a");
+    ck_assert_int_eq(drive_stage(&drive, "a")->attempt.fault.rank, 3);
+    drive_free(&drive);
+}
+END_TEST
+
 START_TEST(a_long_save_by_one_rank_is_no_hang)
 {
     struct drive drive = start_one((struct stage_facts){.ranks = 2, .hang_timeout_s = 5});
@@ -422,6 +445,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, an_interruption_waits_for_the_save_unless_it_is_repeated);
     tcase_add_loop_test(cases, a_hang_is_blamed_on_the_silent_rank_or_else_the_one_behind, 0,
                         COUNT_OF(hangs));
+    tcase_add_test(cases, a_hang_within_a_subgroup_is_blamed_on_its_member_that_is_behind);
     tcase_add_test(cases, a_long_save_by_one_rank_is_no_hang);
     tcase_add_test(cases, a_quiet_program_can_hang_only_once_it_has_counted);
     tcase_add_test(cases, a_resize_passes_over_a_stage_that_keeps_its_ranks);

@@ -33,6 +33,7 @@ struct fake_config {
     int64_t redo;
     bool deaf;
     bool communicate;
+    int64_t multiple;
 };
 
 #define FIELD(f) OPTION_FIELD(struct fake_config, f)
@@ -49,6 +50,7 @@ static const struct option fake_options[] = {
     {FIELD(redo), .type = OPTION_INTEGER, .help = "Steps that each restart says it discards."},
     {FIELD(deaf), UNKEYED, .type = OPTION_BOOLEAN, .help = "Never leave on request."},
     {FIELD(communicate), .type = OPTION_BOOLEAN, .help = "Use MPI and PMIx."},
+    {FIELD(multiple), UNKEYED, .type = OPTION_INTEGER, .preset = "1", .help = "Of its ranks."},
     {0},
 };
 
@@ -194,7 +196,7 @@ static int meet_trouble(const struct stage_job *job, const struct fake_config *c
         return output_save("noticed", "", 0, err) < 0 ? -1 : pt_fail(err, "a peer is gone");
 
     if (job->rank != config->culprit)
-        reporter_collective_entered(job->reporter);
+        reporter_collective_entered(job->reporter, false);
     else if (strcmp(config->trouble, "leave") != 0)
         return make_trouble(job, config->trouble, err);
     else
@@ -254,9 +256,18 @@ static const struct stage_type loose_stage = {
     .run = run_fake,
 };
 
+static int64_t rank_multiple(const cJSON *options)
+{
+    struct fake_config config;
+
+    options_fill(fake_options, options, &config);
+    return config.multiple;
+}
+
 static const struct stage_type gang_stage = {
     .variant = {"gang", "A fake on device ranks.", fake_options},
     .ranks = STAGE_DEVICE_RANKS,
+    .rank_multiple = rank_multiple,
     .run = run_fake,
 };
 
