@@ -240,8 +240,23 @@ static void differ_in_root(struct rank *rank)
     assert_stalls(rank, "mismatched collectives");
 }
 
-static void (*const mismatches[])(struct rank *) = {differ_in_count, differ_in_kind,
-                                                    differ_in_root};
+static void differ_in_parcel(struct rank *rank)
+{
+    struct communicator *group = rank->group;
+    struct parcel parcels[2] = {{0}};
+    struct pt_error err;
+
+    if (group->rank == 0)
+        parcels[1] = (struct parcel){.sent = rank->on_device, .sent_bytes = 4};
+    else
+        parcels[0] = (struct parcel){.received = rank->on_device, .received_bytes = 8};
+
+    assert_ok(group->collectives->all_to_all(group, parcels, &err));
+    assert_stalls(rank, group->rank == 0 ? "rank 1, which is gone" : "mismatched transfers");
+}
+
+static void (*const mismatches[])(struct rank *) = {differ_in_count, differ_in_kind, differ_in_root,
+                                                    differ_in_parcel};
 
 START_TEST(mismatched_collectives_fail_on_every_rank)
 {

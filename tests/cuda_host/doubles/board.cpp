@@ -128,4 +128,68 @@ bool Board::meet()
     return true;
 }
 
+Board::Letterbox &Board::box_of(const Transfer &transfer) const
+{
+    return transfer.is_sent ? seats_[rank_].to[transfer.peer] : seats_[transfer.peer].to[rank_];
+}
+
+bool Board::is_over(const Transfer &transfer) const
+{
+    return transfer.done_bytes == transfer.bytes && !(transfer.is_sent && box_of(transfer).is_full);
+}
+
+bool Board::can_advance(const Transfer &transfer) const
+{
+    return transfer.done_bytes < transfer.bytes && box_of(transfer).is_full != transfer.is_sent;
+}
+
+bool Board::advance(Transfer &transfer) const
+{
+    Letterbox &box = box_of(transfer);
+    size_t part = std::min(WINDOW_BYTES, transfer.bytes - transfer.done_bytes);
+
+    if (transfer.is_sent) {
+        box.message_bytes = transfer.bytes;
+        memcpy(box.window, transfer.data + transfer.done_bytes, part);
+    } else if (box.message_bytes == transfer.bytes) {
+        memcpy(transfer.data + transfer.done_bytes, box.window, part);
+    } else {
+        return refuse(false, "mismatched transfers: rank %d sends %zu bytes, and rank %d takes %zu",
+                      transfer.peer, box.message_bytes, rank_, transfer.bytes);
+    }
+
+    transfer.done_bytes += part;
+    box.is_full = transfer.is_sent;
+    return true;
+}
+
+bool Board::trade(std::vector<Transfer> transfers)
+{
+    auto deadline = std::chrono::steady_clock::now() + PATIENCE;
+
+    for (auto pause = 10us;; pause = std::min(2 * pause, 1000us)) {
+        bool all_over = true;
+
+        for (Transfer &transfer : transfers) {
+            /* Asked first, since the peer may do its part just before it leaves. */
+            bool is_gone = !is_present(transfer.peer);
+
+            if (can_advance(transfer)) {
+                if (!advance(transfer))
+                    return false;
+                pause = 10us;
+            } else if (is_gone && !is_over(transfer)) {
+                return refuse(false, "to wait for rank %d, which is gone", transfer.peer);
+            }
+            all_over &= is_over(transfer);
+        }
+
+        if (all_over)
+            return true;
+        if (std::chrono::steady_clock::now() > deadline)
+            return refuse(false, "to wait any longer for a transfer");
+        std::this_thread::sleep_for(pause);
+    }
+}
+
 } // namespace host

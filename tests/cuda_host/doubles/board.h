@@ -11,6 +11,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 namespace host
 {
@@ -27,12 +28,30 @@ public:
         ino_t inode;
     };
 
-    /* A member writes only its own, and reads the others' between two meetings. */
+    /* The way from one member to another. The sender may fill it while it is empty. */
+    struct Letterbox {
+        std::atomic<bool> is_full;
+        size_t message_bytes; /* of all its windows together */
+        char window[WINDOW_BYTES];
+    };
+
+    /* One message, to or from a peer. */
+    struct Transfer {
+        int peer;
+        bool is_sent;
+        char *data;
+        size_t bytes;
+        size_t done_bytes = 0;
+    };
+
+    /* A member writes only its own, and reads the others' between two meetings. Letterboxes need
+     * no meeting. */
     struct Seat {
         std::atomic<uint64_t> meetings;
         int gpu;
         char call[96];
         alignas(float) char window[WINDOW_BYTES];
+        Letterbox to[MOST_MEMBERS];
     };
 
     static bool create(Address *address);
@@ -47,6 +66,9 @@ public:
     bool join(const Address &address, int rank, int size);
     /* Waits until every member has called this as often. */
     bool meet();
+    /* Moves all of them at once, and waits until what it sends has been taken. There is at most one
+     * for each peer and direction. */
+    bool trade(std::vector<Transfer> transfers);
 
     Seat &seat(int rank)
     {
@@ -56,6 +78,10 @@ public:
 private:
     bool is_present(int rank) const;
     bool wait_for(int rank, uint64_t meetings) const;
+    Letterbox &box_of(const Transfer &transfer) const;
+    bool is_over(const Transfer &transfer) const;
+    bool can_advance(const Transfer &transfer) const;
+    bool advance(Transfer &transfer) const;
 
     int descriptor_ = -1;
     int rank_ = 0;

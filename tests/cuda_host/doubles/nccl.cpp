@@ -1,8 +1,9 @@
 /* The double of NCCL, between the processes of one machine. It knows non-blocking communicators,
- * sums of fp32, and moves of fp32 or bytes.
+ * sums of fp32, moves of fp32 or bytes, and groups of sends and receives in one stream.
  *
  * Every call is still in progress when it returns, and takes effect when its status is asked for.
  * A communicator's collectives run in the order of their calls, whatever their streams.
+ * Those of two communicators have no order, and one keeps the other waiting until it is done.
  * A collective that fails stalls its stream for ever. */
 #include <nccl.h>
 
@@ -11,6 +12,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "tests/cuda_host/doubles/board.h"
 #include "tests/cuda_host/doubles/counts.h"
@@ -171,11 +173,11 @@ ncclResult_t begin(ncclComm_t comm, Step step)
     return ncclInProgress;
 }
 
-ncclResult_t begin_collective(ncclComm_t comm, cudaStream_t stream, const std::string &call,
-                              const Cost &cost, const Step &move_data)
+ncclResult_t begin_in_stream(ncclComm_t comm, cudaStream_t stream, const std::string &call,
+                             const Cost &cost, const Step &step)
 {
-    Work work = [group = comm->group, call, move_data] {
-        if (group->failure == ncclSuccess && agree(*group, call) && move_data(*group))
+    Work work = [group = comm->group, step] {
+        if (group->failure == ncclSuccess && step(*group))
             return cudaSuccess;
 
         group->failure = ncclRemoteError;
@@ -190,6 +192,57 @@ ncclResult_t begin_collective(ncclComm_t comm, cudaStream_t stream, const std::s
         comm->latest = end_of(stream);
         return true;
     });
+}
+
+ncclResult_t begin_collective(ncclComm_t comm, cudaStream_t stream, const std::string &call,
+                              const Cost &cost, const Step &move_data)
+{
+    return begin_in_stream(comm, stream, call, cost,
+                           [=](Group &group) { return agree(group, call) && move_data(group); });
+}
+
+/* What has been asked for since ncclGroupStart. */
+struct Bundle {
+    bool is_open = false;
+    ncclComm_t comm = nullptr;
+    cudaStream_t stream = nullptr;
+    std::vector<Board::Transfer> transfers;
+} bundle;
+
+ncclResult_t check_against_bundle(const Board::Transfer &transfer)
+{
+    for (const Board::Transfer &other : bundle.transfers) {
+        if (other.peer == transfer.peer && other.is_sent == transfer.is_sent)
+            return refuse(ncclInvalidUsage, "two transfers of a group that go the same way");
+        if (!(other.is_sent && transfer.is_sent) &&
+            overlap(other.data, other.bytes, transfer.data, transfer.bytes))
+            return refuse(ncclInvalidArgument, "receiving into another transfer's buffer");
+    }
+    return ncclSuccess;
+}
+
+ncclResult_t add_to_bundle(Board::Transfer transfer, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream)
+{
+    const Group &group = *comm->group;
+
+    if (!bundle.is_open)
+        return refuse(ncclInvalidUsage, "a transfer outside a group, which may deadlock");
+    if (bundle.comm != nullptr && (bundle.comm != comm || bundle.stream != stream))
+        return refuse(ncclInvalidUsage, "a group of several communicators or streams");
+    if (transfer.peer < 0 || transfer.peer >= group.size || transfer.peer == group.rank)
+        return refuse(ncclInvalidArgument, "peer %d of rank %d", transfer.peer, group.rank);
+    if (ncclResult_t status = measure(count, type, &transfer.bytes))
+        return status;
+    if (!is_device_range(transfer.data, transfer.bytes))
+        return refuse(ncclInvalidArgument, "a buffer that reaches outside device memory");
+    if (ncclResult_t status = check_against_bundle(transfer))
+        return status;
+
+    bundle.comm = comm;
+    bundle.stream = stream;
+    bundle.transfers.push_back(transfer);
+    return ncclSuccess;
 }
 
 } // namespace
@@ -356,4 +409,47 @@ ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
     return begin_collective(comm, stream, call, cost, [=](Group &group) {
         return spread(group, from, recvbuff, bytes, root);
     });
+}
+
+ncclResult_t ncclGroupStart()
+{
+    Turn turn;
+
+    if (std::exchange(bundle.is_open, true))
+        return refuse(ncclInvalidUsage, "a group within a group");
+    return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream)
+{
+    Turn turn;
+
+    return add_to_bundle({peer, true, (char *)sendbuff, 0}, count, datatype, comm, stream);
+}
+
+ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream)
+{
+    Turn turn;
+
+    return add_to_bundle({peer, false, (char *)recvbuff, 0}, count, datatype, comm, stream);
+}
+
+ncclResult_t ncclGroupEnd()
+{
+    Turn turn;
+    Bundle closed = std::exchange(bundle, {});
+    Cost cost;
+
+    if (!closed.is_open)
+        return refuse(ncclInvalidUsage, "the end of a group that has not started");
+    if (closed.transfers.empty())
+        return ncclSuccess;
+
+    for (const Board::Transfer &transfer : closed.transfers)
+        (transfer.is_sent ? cost.read_bytes : cost.written_bytes) += transfer.bytes;
+
+    return begin_in_stream(closed.comm, closed.stream, "sends and receives", cost,
+                           [closed](Group &group) { return group.board.trade(closed.transfers); });
 }

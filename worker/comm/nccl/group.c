@@ -14,9 +14,18 @@
 
 static_assert(sizeof(struct group_ticket) == sizeof(ncclUniqueId), "a ticket is a unique id");
 
+/* Two communicators that are at work on one GPU may deadlock. So within a family, of a group and
+ * its subgroups, each collective waits for the one before. */
+struct family {
+    cudaEvent_t latest_end; /* NULL until there is a subgroup */
+    cudaStream_t latest_stream;
+};
+
 struct nccl_group {
     struct communicator base;
     struct device *device;
+    struct family *family; /* in the group that all the others came from */
+    struct family own_family;
     struct cuda_watch watch;
     ncclComm_t comm; /* NULL after leaving */
     bool failed;
@@ -81,10 +90,42 @@ static cudaStream_t usable_stream(const struct nccl_group *group, struct pt_erro
     return stream;
 }
 
+static int check_cuda(cudaError_t status, struct pt_error *err)
+{
+    if (status == cudaSuccess)
+        return 0;
+    return pt_fail(err, "NCCL: keeping collectives in order: %s", cudaGetErrorString(status));
+}
+
+/* The stream for the next collective, or NULL. */
+static cudaStream_t begin(const struct nccl_group *group, struct pt_error *err)
+{
+    const struct family *family = group->family;
+    cudaStream_t stream = usable_stream(group, err);
+
+    if (stream == NULL || family->latest_stream == NULL || family->latest_stream == stream)
+        return stream;
+    return check_cuda(cudaStreamWaitEvent(stream, family->latest_end, 0), err) < 0 ? NULL : stream;
+}
+
+static int end(struct nccl_group *group, cudaStream_t stream, ncclResult_t status, const char *what,
+               struct pt_error *err)
+{
+    struct family *family = group->family;
+
+    if (complete(group, status, what, err) < 0)
+        return -1;
+    if (family->latest_end == NULL)
+        return 0;
+
+    family->latest_stream = stream;
+    return check_cuda(cudaEventRecord(family->latest_end, stream), err);
+}
+
 static int all_reduce(struct communicator *base, float *values, size_t count, struct pt_error *err)
 {
     struct nccl_group *group = (struct nccl_group *)base;
-    cudaStream_t stream = usable_stream(group, err);
+    cudaStream_t stream = begin(group, err);
 
     if (stream == NULL)
         return -1;
@@ -92,14 +133,14 @@ static int all_reduce(struct communicator *base, float *values, size_t count, st
     ncclResult_t status =
         ncclAllReduce(values, values, count, ncclFloat32, ncclSum, group->comm, stream);
 
-    return complete(group, status, "all-reduce", err);
+    return end(group, stream, status, "all-reduce", err);
 }
 
 static int reduce_scatter(struct communicator *base, float *values, size_t count_per_rank,
                           struct pt_error *err)
 {
     struct nccl_group *group = (struct nccl_group *)base;
-    cudaStream_t stream = usable_stream(group, err);
+    cudaStream_t stream = begin(group, err);
 
     if (stream == NULL)
         return -1;
@@ -108,14 +149,14 @@ static int reduce_scatter(struct communicator *base, float *values, size_t count
     ncclResult_t status =
         ncclReduceScatter(values, own, count_per_rank, ncclFloat32, ncclSum, group->comm, stream);
 
-    return complete(group, status, "reduce-scatter", err);
+    return end(group, stream, status, "reduce-scatter", err);
 }
 
 static int all_gather(struct communicator *base, void *data, size_t bytes_per_rank,
                       struct pt_error *err)
 {
     struct nccl_group *group = (struct nccl_group *)base;
-    cudaStream_t stream = usable_stream(group, err);
+    cudaStream_t stream = begin(group, err);
 
     if (stream == NULL)
         return -1;
@@ -123,21 +164,108 @@ static int all_gather(struct communicator *base, void *data, size_t bytes_per_ra
     const char *own = (char *)data + (size_t)base->rank * bytes_per_rank;
     ncclResult_t status = ncclAllGather(own, data, bytes_per_rank, ncclUint8, group->comm, stream);
 
-    return complete(group, status, "all-gather", err);
+    return end(group, stream, status, "all-gather", err);
 }
 
 static int broadcast(struct communicator *base, void *data, size_t bytes, int root,
                      struct pt_error *err)
 {
     struct nccl_group *group = (struct nccl_group *)base;
-    cudaStream_t stream = usable_stream(group, err);
+    cudaStream_t stream = begin(group, err);
 
     if (stream == NULL)
         return -1;
 
     ncclResult_t status = ncclBroadcast(data, data, bytes, ncclUint8, root, group->comm, stream);
 
-    return complete(group, status, "broadcast", err);
+    return end(group, stream, status, "broadcast", err);
+}
+
+static bool is_accepted(ncclResult_t status)
+{
+    return status == ncclSuccess || status == ncclInProgress;
+}
+
+static ncclResult_t post(const struct nccl_group *group, const struct parcel *parcel, int peer,
+                         cudaStream_t stream)
+{
+    ncclResult_t status = ncclSuccess;
+
+    if (parcel->sent_bytes > 0)
+        status = ncclSend(parcel->sent, parcel->sent_bytes, ncclUint8, peer, group->comm, stream);
+    if (parcel->received_bytes > 0 && is_accepted(status))
+        status = ncclRecv(parcel->received, parcel->received_bytes, ncclUint8, peer, group->comm,
+                          stream);
+    return status;
+}
+
+static int all_to_all(struct communicator *base, const struct parcel *parcels, struct pt_error *err)
+{
+    struct nccl_group *group = (struct nccl_group *)base;
+    cudaStream_t stream = begin(group, err);
+
+    if (stream == NULL)
+        return -1;
+
+    ncclResult_t status = ncclGroupStart();
+
+    if (status != ncclSuccess)
+        return complete(group, status, "all-to-all", err);
+
+    for (int peer = 0; peer < base->size && is_accepted(status); peer++)
+        status = post(group, &parcels[peer], peer, stream);
+
+    ncclResult_t ending = ncclGroupEnd();
+
+    return end(group, stream, is_accepted(status) ? ending : status, "all-to-all", err);
+}
+
+/* Every rank brings a ticket, and takes that of `owner`. The device is idle afterwards. */
+static int swap_tickets(struct nccl_group *group, struct group_ticket *ticket, int owner,
+                        struct pt_error *err)
+{
+    struct device *device = group->device;
+    const struct kernels *kernels = device->kernels;
+    struct group_ticket *all =
+        kernels->allocate(device, (size_t)group->base.size * sizeof *all, err);
+
+    if (all == NULL)
+        return -1;
+
+    kernels->upload(device, all + group->base.rank, ticket, sizeof *ticket);
+
+    int result = all_gather(&group->base, all, sizeof *all, err);
+
+    if (result == 0) {
+        kernels->download(device, ticket, all + owner, sizeof *ticket);
+        result = kernels->finish(device, err);
+    }
+    kernels->release(device, all);
+    return result;
+}
+
+/* A subgroup is joined like any other, which unlike ncclCommSplit needs no recent NCCL. */
+static struct communicator *split(struct communicator *base, struct membership membership,
+                                  struct pt_error *err)
+{
+    struct nccl_group *group = (struct nccl_group *)base;
+    cudaEvent_t *event = &group->family->latest_end;
+    struct group_ticket ticket = {{0}};
+
+    if (membership.rank == 0 && nccl_create_ticket(&ticket, err) < 0)
+        return NULL;
+    if (swap_tickets(group, &ticket, membership.first_rank, err) < 0)
+        return NULL;
+    if (*event == NULL &&
+        check_cuda(cudaEventCreateWithFlags(event, cudaEventDisableTiming), err) < 0)
+        return NULL;
+
+    struct communicator *subgroup =
+        nccl_join(group->device, &ticket, membership.rank, membership.size, err);
+
+    if (subgroup != NULL)
+        ((struct nccl_group *)subgroup)->family = group->family;
+    return subgroup;
 }
 
 static int leave(struct communicator *base, struct pt_error *err)
@@ -159,6 +287,8 @@ static void destroy(struct communicator *base)
 {
     struct nccl_group *group = (struct nccl_group *)base;
 
+    if (group->own_family.latest_end != NULL)
+        (void)cudaEventDestroy(group->own_family.latest_end);
     cuda_remove_watch(group->device, &group->watch);
     free(group);
 }
@@ -168,6 +298,8 @@ static const struct collectives nccl_collectives = {
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
+    .all_to_all = all_to_all,
+    .split = split,
     .leave = leave,
     .destroy = destroy,
 };
@@ -199,6 +331,7 @@ struct communicator *nccl_join(struct device *device, const struct group_ticket 
     group->base =
         (struct communicator){.collectives = &nccl_collectives, .rank = rank, .size = size};
     group->device = device;
+    group->family = &group->own_family;
     group->watch = (struct cuda_watch){.check = check_health, .context = group};
     cuda_add_watch(device, &group->watch);
 
