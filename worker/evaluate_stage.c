@@ -16,6 +16,9 @@ static const struct option evaluate_options[] = {
     {FIELD(batch_size), .type = OPTION_INTEGER, .preset = "512", .min = 1, .max = 1 << 24,
      .omit_from_cache_key = true,
      .help = "Samples at a time, over all ranks together. Changes only rounding."},
+    {FIELD(parallel), .type = OPTION_OBJECT, .fields = parallel_options,
+     .omit_from_cache_key = true,
+     .help = "As for train, and independent of it. Only ZeRO's stage 3 saves much here."},
     {FIELD(precision), .type = OPTION_STRING, .preset = "\"auto\"",
      .help = "As for train. It need not be the one that the model was trained in."},
     {FIELD(top), .type = OPTION_INTEGER, .preset = "100", .min = 1, .max = CLASSIFIER_MAX_TOP,
@@ -30,6 +33,8 @@ static int check(const cJSON *options, struct pt_error *err)
     struct evaluate_config config;
 
     options_fill(evaluate_options, options, &config);
+    if (parallel_config_check(&config.parallel, NULL, err) < 0)
+        return -1;
     return precision_check(config.precision, err);
 }
 
@@ -55,6 +60,14 @@ static int check_input(const cJSON *options, const char *name, const char *outpu
     return 0;
 }
 
+static int64_t rank_multiple(const cJSON *options)
+{
+    struct evaluate_config config;
+
+    options_fill(evaluate_options, options, &config);
+    return parallel_rank_multiple(&config.parallel);
+}
+
 static int run(const struct stage_job *job, struct pt_error *err)
 {
     struct evaluate_config config;
@@ -73,5 +86,6 @@ const struct stage_type evaluate_stage = {
     .check = check,
     .list_sources = list_sources,
     .check_input = check_input,
+    .rank_multiple = rank_multiple,
     .run = run,
 };

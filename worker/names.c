@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "shard/manifest.h"
+#include "worker/train/optimizer.h"
 
 const struct option named_input_option = {
     .type = OPTION_INPUT,
@@ -19,12 +20,16 @@ struct named_map {
     const char *noun;
     const char *example;
     name_source *name_at;
+    const char *fallback; /* the name of an entry that stands for all missing ones; or NULL */
 };
 
 static int check_known(const struct model_type *model, const struct named_map *kind,
                        const char *name, struct pt_error *err)
 {
     struct suggestion suggestion = {.wrong = name};
+
+    if (kind->fallback != NULL && strcmp(name, kind->fallback) == 0)
+        return 0;
 
     for (size_t i = 0; kind->name_at(model, i) != NULL; i++) {
         if (strcmp(name, kind->name_at(model, i)) == 0)
@@ -44,6 +49,8 @@ static int check_map(const struct model_type *model, const struct named_map *kin
     cJSON_ArrayForEach(member, map)
         if (check_known(model, kind, member->string, err) < 0)
             return -1;
+    if (kind->fallback != NULL && json_member(map, kind->fallback) != NULL)
+        return 0;
 
     for (size_t i = 0; kind->name_at(model, i) != NULL; i++) {
         const char *name = kind->name_at(model, i);
@@ -67,7 +74,7 @@ static const char *group_at(const struct model_type *model, size_t index)
 
 int names_check_inputs(const struct model_type *model, const cJSON *inputs, struct pt_error *err)
 {
-    const struct named_map kind = {"inputs", "input", "\"@<stage>\"", input_at};
+    const struct named_map kind = {"inputs", "input", "\"@<stage>\"", input_at, NULL};
 
     return check_map(model, &kind, inputs, err);
 }
@@ -75,7 +82,8 @@ int names_check_inputs(const struct model_type *model, const cJSON *inputs, stru
 int names_check_groups(const struct model_type *model, const cJSON *optimizer, struct pt_error *err)
 {
     const struct named_map kind = {"optimizer", "group of parameters",
-                                   "{\"type\": \"sgd\", \"lr\": <rate>}", group_at};
+                                   "{\"type\": \"sgd\", \"lr\": <rate>}", group_at,
+                                   OPTIMIZER_DEFAULT_GROUP};
 
     return check_map(model, &kind, optimizer, err);
 }

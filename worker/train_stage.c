@@ -33,6 +33,10 @@ static const struct option train_options[] = {
     {FIELD(recompute), .type = OPTION_BOOLEAN, .preset = "false", .omit_from_cache_key = true,
      .help = "Keeps only each layer's input, and computes the layer again in the backward pass. "
              "Needs less memory and more time, and gives the same bits."},
+    {FIELD(parallel), .type = OPTION_OBJECT, .fields = parallel_options,
+     .omit_from_cache_key = true,
+     .help = "What ranks divide besides the batch. It changes only rounding, and a checkpoint "
+             "resumes under any other layout."},
     {FIELD(precision), .type = OPTION_STRING, .preset = "\"auto\"",
      .help = "The format of activations and products: \"fp32\", \"tf32\", \"bf16\", \"fp16\", or "
              "\"auto\" for bf16 on a GPU that has it and fp32 elsewhere. Master weights and "
@@ -45,9 +49,10 @@ static const struct option train_options[] = {
     {FIELD(steps), .type = OPTION_INTEGER, .min = 1, .max = 1e12,
      .help = "Number of steps. When given, it replaces epochs."},
     {FIELD(seed), .type = OPTION_INTEGER, .preset = "42", .min = 0, .max = 9e15,
-     .help = "Decides the initial weights, the order of samples and dropout."},
+     .help = "Decides the initial weights, the order of samples, augmentation and dropout."},
     {FIELD(optimizer), .type = OPTION_MAP, .element = &group_option, .required = true,
-     .help = "An optimizer for each of the model's groups of parameters."},
+     .help = "An optimizer for each of the model's groups of parameters. One named \"default\" "
+             "serves those that have none."},
     {FIELD(clip_norm), .type = OPTION_REAL, .preset = "0", .min = 0, .max = 1e30,
      .help =
          "Scales the gradients down when their norm over all parameters is larger; 0 for never. "
@@ -59,6 +64,9 @@ static const struct option train_options[] = {
      .help =
          "Measures the model on another split as it trains, and after the last step, into "
          "validation.jsonl. Any of split, every_epochs, every_steps and keep_best turns it on."},
+    {FIELD(pictures), .type = OPTION_OBJECT, .fields = pictures_options,
+     .omit_from_cache_key = true,
+     .help = "For a model that can draw what it has learnt: when it does, into pictures/."},
     {FIELD(checkpoint), .type = OPTION_OBJECT, .fields = checkpoint_options,
      .omit_from_cache_key = true,
      .help = "When to save the state that a restart goes on from. The last step is always saved, "
@@ -83,6 +91,7 @@ static int check(const cJSON *options, struct pt_error *err)
         optimizer_check(config.model, config.optimizer, err) < 0 ||
         schedule_check(config.schedule, err) < 0 || precision_check(config.precision, err) < 0 ||
         loss_scale_config_check(&config.loss_scale, err) < 0 ||
+        parallel_config_check(&config.parallel, model, err) < 0 ||
         validation_config_check(&config.validation, model, err) < 0)
         return -1;
     if (model->origin != NULL && model->origin->check(config.model.options, err) < 0)
@@ -98,6 +107,14 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
     if (config.init_from != NULL && init_from_list_sources(config.init_from, sources, err) < 0)
         return -1;
     return first_weights_list_sources(config.model, sources, err);
+}
+
+static int64_t rank_multiple(const cJSON *options)
+{
+    struct train_config config;
+
+    options_fill(train_options, options, &config);
+    return parallel_rank_multiple(&config.parallel);
 }
 
 static int run(const struct stage_job *job, struct pt_error *err)
@@ -116,5 +133,6 @@ const struct stage_type train_stage = {
     .ranks = STAGE_DEVICE_RANKS,
     .check = check,
     .list_sources = list_sources,
+    .rank_multiple = rank_multiple,
     .run = run,
 };

@@ -87,11 +87,13 @@ static struct tensor *score(struct graph *graph, struct tensor *x, enum matrix u
 }
 
 static struct model_output forward(const struct model *model, struct graph *graph,
-                                   const struct feed *micro_batch, const struct feed *step)
+                                   const struct feed *micro_batch, const struct feed *step,
+                                   float *figures)
 {
     int32_t *ids = graph_host_memory(graph, (size_t)micro_batch->count * sizeof *ids);
 
     (void)step;
+    (void)figures;
     for (int64_t i = 0; i < micro_batch->count; i++)
         ids[i] = (int32_t)micro_batch->samples[i];
 
@@ -205,6 +207,8 @@ static void start(const struct scenario *scenario)
     run.replica = (struct replica){.job = &run.job, .model = &run.model};
 
     assert_ok(compute_open(&run.replica.compute, &run.job, &err));
+    assert_ok(parallel_open(&run.replica.parallel, &(struct parallel_config){0},
+                            run.replica.compute.group, &err));
     draw_weights();
     assert_ok(stepper_open(&run.stepper, &run.replica, &err));
     cut_batch(scenario->micro_batch_size);
@@ -292,8 +296,7 @@ START_TEST(ranks_divide_the_gradients_squares_into_aligned_shares)
         struct tally tally;
 
         start(&(struct scenario){true, true, SAMPLES});
-        run.replica.parameters.rank = rank;
-        run.replica.parameters.ranks = 3;
+        run.replica.parallel.copies = &(struct communicator){.rank = rank, .size = 3};
 
         struct device *device = run.replica.compute.device;
         struct kernels watched = *device->kernels;

@@ -169,6 +169,7 @@ static const struct batch *queue_step(void)
     struct optimizer_step step = {
         .update = batch->step,
         .rate_factor = schedule_at(&run.schedule, batch->step).rate,
+        .decay_factor = 1,
         .loss_scale = 1,
         .clip_norm = run.clip_norm,
     };

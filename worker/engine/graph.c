@@ -117,6 +117,11 @@ const void *graph_upload(struct graph *graph, const void *data, size_t bytes)
     return memory;
 }
 
+void graph_give_back(struct graph *graph, const void *memory)
+{
+    heap_give(&graph->heap, (void *)memory);
+}
+
 struct tensor *graph_nothing(struct graph *graph)
 {
     static const struct packing no_rows = {.pooled = &no_rows};
@@ -150,8 +155,10 @@ const struct packing *graph_pack(struct graph *graph, const int32_t *offsets,
 
     for (int64_t i = 0; i < count; i++) {
         uint64_t key = random_purpose(sample_keys[i], "rows");
+        int64_t length = offsets[i + 1] - offsets[i];
 
-        sequences.longest = larger(sequences.longest, offsets[i + 1] - offsets[i]);
+        sequences.longest = larger(sequences.longest, length);
+        packings[0].pairs += length * length;
         for (int32_t row = offsets[i]; row < offsets[i + 1]; row++)
             row_keys[row] = random_derive(key, (uint64_t)(row - offsets[i]));
     }

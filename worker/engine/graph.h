@@ -10,7 +10,17 @@
 #include "worker/engine/heap.h"
 #include "worker/engine/tensor.h"
 
+#define NODE_MOST_PARAMETERS 4
+
 struct node;
+
+/* Keeps parameters that are not always there. It is given all that a node has read, as the node
+ * reads each and again before it runs back, and sets their pointers until the next call. */
+struct lender {
+    int (*lend)(void *context, const struct tensor *const *parameters, size_t count,
+                struct pt_error *err);
+    void *context;
+};
 
 struct graph {
     struct device *device;
@@ -18,8 +28,10 @@ struct graph {
     enum format format; /* of activations and their gradients */
     bool recomputes;    /* the owner's to set: see recomputable in operations.h */
     float loss_scale;   /* likewise: every gradient is this multiple of the true one; at first 1 */
-    bool training;      /* otherwise there is no dropout */
+    const struct lender *lender; /* likewise; or NULL */
+    bool training;               /* otherwise there is no dropout */
     bool failed;
+    double flops; /* operations add those of their products, in both directions; the owner resets */
 
     /* The rest is the graph's own. */
     struct pt_error failure;
@@ -39,7 +51,7 @@ void graph_begin(struct graph *graph, bool training);
 /* Marks a 1 x 1 tensor as a term of what is minimised. */
 void graph_seed_loss(struct graph *graph, struct tensor *loss);
 /* Gives a tensor a gradient that was worked out elsewhere, loss_scale included. Copies it, from
- * fp32 on the device into the tensor's format. */
+ * fp32 on the device into the tensor's format. Both pass over a constant. */
 void graph_seed(struct graph *graph, struct tensor *tensor, const float *gradient);
 
 /* Hears, once for each parameter that the pass read, that the last kernel to add to its gradient
@@ -60,6 +72,8 @@ int graph_check(const struct graph *graph, struct pt_error *err);
 void *graph_device_memory(struct graph *graph, size_t bytes);
 void *graph_host_memory(struct graph *graph, size_t bytes);
 const void *graph_upload(struct graph *graph, const void *data, size_t bytes);
+/* For device memory that the kernels called so far were the last to need. Accepts NULL. */
+void graph_give_back(struct graph *graph, const void *memory);
 /* A tensor that no operation made, for the caller to fill. */
 struct tensor *graph_tensor(struct graph *graph, enum format format, int64_t rows, int64_t columns);
 /* From the host's offsets, [count + 1], and a random key for each sample. */
@@ -78,18 +92,24 @@ struct node {
     /* The rest is the graph's own. */
     node_backward *backward; /* called only if out has a gradient */
     void *saved[2];
+    const struct tensor *parameters[NODE_MOST_PARAMETERS];
+    size_t parameter_count;
     struct reading *first_readings; /* of the parameters that no earlier node reads */
     uint64_t dropout_sites;         /* before its own */
     struct node *previous;
 };
 
 /* Appends a zeroed record of `bytes`, whose out has the sizes, format and packing of `like` and
- * room for its values. NULL once the graph has failed. */
+ * room for its values. It is a constant if `like` is, until the node reads something that is not.
+ * NULL once the graph has failed. */
 void *graph_record(struct graph *graph, size_t bytes, node_backward *backward, struct tensor like);
 /* Room for what the newest node's backward pass needs. */
 void *graph_save(struct graph *graph, size_t bytes);
-/* Says that the newest node's backward pass adds to the parameter's gradient. Accepts NULL. */
+/* Says that the newest node reads the parameter, and adds to its gradient if it has one. Only now
+ * are its pointers good, and the backward pass has to take them afresh. Accepts NULL. */
 void graph_read_parameter(struct graph *graph, const struct tensor *parameter);
+/* Says that the newest node reads an activation besides the one that it is like. Accepts NULL. */
+void graph_read_input(struct graph *graph, const struct tensor *input);
 /* Says that the newest node has read x for the last time, and that the model has done with it too.
  * Its values are given back if the node just before made it, so that no other has read it, and does
  * not need them itself. */
@@ -101,7 +121,7 @@ struct tensor *graph_nothing(struct graph *graph);
 
 /* Room for a gradient like the tensor, to be filled and then passed on. */
 void *graph_new_gradient(struct graph *graph, const struct tensor *tensor);
-/* The tensor takes it over, or adds it to the one that it has. */
+/* The tensor takes it over, or adds it to the one that it has. A constant gives it back. */
 void graph_pass_gradient(struct graph *graph, struct tensor *tensor, void *gradient);
 
 /* Takes the nodes after `node` off the tape, and gives their memory back. node stands for them from

@@ -94,6 +94,9 @@ void *heap_take(struct heap *heap, size_t bytes, struct pt_error *err)
 
     segments_of(heap)[index].bytes = bytes;
     segments_of(heap)[index].taken = true;
+    heap->taken_bytes += bytes;
+    if (heap->taken_bytes > heap->peak_bytes)
+        heap->peak_bytes = heap->taken_bytes;
     return room.start;
 }
 
@@ -123,6 +126,7 @@ void heap_give(struct heap *heap, void *memory)
     assert(index < segment_count(heap) && segments[index].taken);
 
     segments[index].taken = false;
+    heap->taken_bytes -= segments[index].bytes;
     merge_with_next(heap, index);
     if (index > 0)
         merge_with_next(heap, index - 1);
@@ -143,6 +147,7 @@ int heap_reset(struct heap *heap, struct pt_error *err)
     size_t capacity_bytes = heap->capacity_bytes;
     size_t blocks = 0;
 
+    heap->taken_bytes = 0;
     for (size_t i = 0; i < segment_count(heap); i++)
         blocks += segments_of(heap)[i].starts_block;
 

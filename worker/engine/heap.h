@@ -13,6 +13,8 @@ struct heap {
     struct device *device;
     struct buffer segments; /* struct segment, in the order of blocks and then of addresses */
     size_t capacity_bytes;
+    size_t taken_bytes;
+    size_t peak_bytes; /* the most that was ever taken at once */
 };
 
 /* The lowest room that fits, so that what was just given back, and is still cached, comes first. */

@@ -24,6 +24,7 @@ void *graph_record(struct graph *graph, size_t bytes, node_backward *backward, s
         .columns = like.columns,
         .format = like.format,
         .values = values,
+        .is_constant = like.is_constant,
         .packing = like.packing,
     };
     node->backward = backward;
@@ -58,9 +59,33 @@ static bool was_read(const struct graph *graph, const struct tensor *parameter)
     return false;
 }
 
+void graph_read_input(struct graph *graph, const struct tensor *input)
+{
+    if (!graph->failed && tensor_wants_gradient(input))
+        graph->last->out.is_constant = false;
+}
+
+static void borrow_parameters(struct graph *graph, const struct node *node)
+{
+    const struct lender *lender = graph->lender;
+
+    if (lender != NULL && node->parameter_count > 0)
+        graph->failed = lender->lend(lender->context, node->parameters, node->parameter_count,
+                                     &graph->failure) < 0;
+}
+
 void graph_read_parameter(struct graph *graph, const struct tensor *parameter)
 {
-    if (parameter == NULL || was_read(graph, parameter))
+    struct node *node = graph->last;
+
+    if (parameter == NULL || graph->failed)
+        return;
+
+    assert(node->parameter_count < COUNT_OF(node->parameters));
+    node->parameters[node->parameter_count++] = parameter;
+    graph_read_input(graph, parameter);
+    borrow_parameters(graph, node);
+    if (was_read(graph, parameter))
         return;
 
     struct reading *reading = graph_host_memory(graph, sizeof *reading);
@@ -68,8 +93,8 @@ void graph_read_parameter(struct graph *graph, const struct tensor *parameter)
     if (reading == NULL)
         return;
 
-    *reading = (struct reading){parameter, graph->last->first_readings};
-    graph->last->first_readings = reading;
+    *reading = (struct reading){parameter, node->first_readings};
+    node->first_readings = reading;
 }
 
 static void give_values_back(struct graph *graph, struct node *node)
@@ -142,6 +167,8 @@ static void add_gradient(struct graph *graph, struct tensor *tensor, const void 
 {
     bool accumulate = tensor->gradient != NULL;
 
+    if (tensor->is_constant)
+        return;
     if (!accumulate)
         tensor->gradient = graph_new_gradient(graph, tensor);
     if (graph->failed)
@@ -161,7 +188,7 @@ static void add_gradient(struct graph *graph, struct tensor *tensor, const void 
 
 void graph_pass_gradient(struct graph *graph, struct tensor *tensor, void *gradient)
 {
-    if (tensor->gradient == NULL) {
+    if (tensor->gradient == NULL && !tensor->is_constant) {
         tensor->gradient = gradient;
         return;
     }
@@ -194,6 +221,8 @@ void graph_backward(struct graph *graph, const struct gradient_listener *listene
         /* A node leaves the tape before its turn, so that any which it records come next. */
         graph->last = node->previous;
         if (node->out.gradient != NULL)
+            borrow_parameters(graph, node);
+        if (node->out.gradient != NULL && !graph->failed)
             node->backward(graph, node);
         if (listener != NULL && !graph->failed)
             announce(node, listener);

@@ -12,12 +12,6 @@ struct evaluation_settings {
     double propensity_b;
 };
 
-struct metric {
-    const char *name;
-    bool lower_is_better;
-    bool is_headline; /* shown while training runs */
-};
-
 /* A model's own measures of quality. Batches come in the order of the file. */
 struct evaluator {
     const struct metric *metrics; /* those that finish adds; ends with a zeroed row */

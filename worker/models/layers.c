@@ -15,6 +15,7 @@ struct tensor *declare_matrix(struct scope scope, const char *name, int64_t rows
         .shape = {2, {rows, columns}},
         .initializer = initializer,
         .decays = true,
+        .is_matrix = true,
     };
 
     return &parameter_declare(scope, name, spec)->tensor;

@@ -5,11 +5,11 @@
 
 #include "worker/models/parameters.h"
 
-/* <name>, [rows, columns]. */
+/* <name>, [rows, columns], as the weight of a linear layer and nothing else. */
 struct tensor *declare_matrix(struct scope scope, const char *name, int64_t rows, int64_t columns,
                               struct initializer initializer);
 
-/* Likewise, for embed and add_embedding alone. */
+/* Likewise, for what looks rows up: embed, add_embedding, the filler of take_rows. */
 struct tensor *declare_table(struct scope scope, const char *name, int64_t rows, int64_t columns,
                              struct initializer initializer);
 

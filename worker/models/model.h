@@ -4,7 +4,10 @@
  * knows no device, and nothing of optimizers, checkpoints or how a batch is divided.
  *
  * A step's loss is the sum of the losses that forward and head return, over all micro-batches and
- * ranks. So a model that wants a mean divides by the whole step's count. */
+ * ranks. So a model that wants a mean divides by the whole step's count.
+ *
+ * Reading a parameter may be a collective. So a pass calls the same operations on every rank,
+ * whatever its feed holds, and even if that is nothing. */
 #pragma once
 
 #include "base/options.h"
@@ -13,23 +16,46 @@
 #include "worker/models/parameters.h"
 
 #define FEED_ARRAYS 8
+#define MODEL_MOST_FIGURES 8
+
+struct image;
+struct pool;
 
 /* What was read for some samples, in the host's memory. */
 struct feed {
     const int64_t *samples;
-    const uint64_t *keys; /* for each sample, the root of all that is drawn for it in this step */
-    int64_t count;        /* may be 0 */
+    /* For each sample, the root of all that is drawn for it. In training it changes with the step,
+     * and otherwise depends on the sample alone. */
+    const uint64_t *keys;
+    int64_t count;                     /* may be 0 */
+    bool training;                     /* otherwise nothing is augmented */
+    struct pool *pool;                 /* for reading; may be NULL */
     struct buffer arrays[FEED_ARRAYS]; /* the model's own, by its own numbering */
 };
+
+static inline void feed_free(struct feed *feed)
+{
+    for (int i = 0; i < FEED_ARRAYS; i++)
+        buffer_free(&feed->arrays[i]);
+}
 
 struct model_output {
     struct tensor *loss;     /* 1 x 1; with a head it may be NULL */
     struct tensor *features; /* for the head, one row to a sample; NULL without a head */
 };
 
+struct metric {
+    const char *name;
+    bool lower_is_better;
+    bool is_headline; /* shown while training runs */
+};
+
 /* The first member of each model's own state. */
 struct model {
     const struct model_type *type;
+    /* The ranks that get the same feeds, and each compute a part of their loss. It has one rank
+     * unless the model splits sequences. Set after create, and before attach. */
+    struct communicator *sequence_group;
 };
 
 struct evaluator;
@@ -41,6 +67,9 @@ struct model_type {
     const char *const *inputs;            /* ends with NULL; the first sets the order of samples */
     const struct parameter_group *groups; /* ends with a zeroed row */
     const char *memory_remedy; /* the options that make its weights smaller, as advice to a user */
+    /* Optional: what forward measures beside the loss. Ends with a zeroed row. */
+    const struct metric *figures;
+    bool splits_sequences; /* it can use a sequence group of several ranks; never beside a head */
 
     /* Refuses options that contradict each other, before anything runs. */
     int (*check)(const cJSON *options, struct pt_error *err);
@@ -55,22 +84,34 @@ struct model_type {
                             struct parameters *parameters, struct pt_error *err);
     void (*destroy)(struct model *model);
 
-    /* Finds its fields in a dataset, which outlives the model. Refuses one that does not fit. */
-    int (*attach)(struct model *model, const struct dataset *dataset, struct pt_error *err);
+    /* Finds its fields in a dataset, which outlives the model. Refuses one that does not fit. It
+     * may lower the dataset's samples, so that the last are never fed; since it may see the same
+     * dataset again, it counts from shard_set_samples. */
+    int (*attach)(struct model *model, struct dataset *dataset, struct pt_error *err);
 
     /* These two fill a feed's empty arrays, on the loader's thread: one for each of this rank's
      * micro-batches, and the other, which is optional, for the whole step on every rank. */
     int (*read_micro_batch)(const struct model *model, struct feed *feed, struct pt_error *err);
     int (*read_step)(const struct model *model, struct feed *feed, struct pt_error *err);
 
-    /* May run twice on the same micro-batch, and so must change nothing. */
+    /* May run twice on the same micro-batch, and so must change nothing but `figures`. Those are on
+     * the device, one for each of the type's, and are summed as the loss is: it adds its part to
+     * each, outside any recomputable block. */
     struct model_output (*forward)(const struct model *model, struct graph *graph,
-                                   const struct feed *micro_batch, const struct feed *step);
+                                   const struct feed *micro_batch, const struct feed *step,
+                                   float *figures);
 
     /* Optional: the part that needs the whole step's features at once. Every rank runs it on all
      * of them, once, and returns its own share of the loss. */
     struct tensor *(*head)(const struct model *model, struct graph *graph, struct tensor *features,
                            const struct feed *step);
+
+    /* Optional: shows people what the model makes of a few samples. Every rank runs it on the same
+     * micro-batch, in a pass that has begun and does not train. picture comes zeroed, and gets
+     * bytes in 1 or 3 channels. Only that of rank 0 is used, and the caller frees it in any case.
+     */
+    int (*draw)(const struct model *model, struct graph *graph, const struct feed *feed,
+                struct image *picture, struct pt_error *err);
 
     /* Optional, and only beside a head. A head that updates weights has to have one. */
     const struct evaluator *evaluator;
@@ -79,9 +120,19 @@ struct model_type {
     /* Optional: for `ptflow predict`. */
     const struct predictor *predictor;
 
-    /* Writes what other programs need beside the weights in an exported model's folder. */
+    /* Optional: writes what other programs need beside the weights in an exported model's folder.
+     */
     int (*export_files)(const struct model *model, const char *folder, struct pt_error *err);
 };
+
+static inline size_t model_figure_count(const struct model_type *type)
+{
+    size_t count = 0;
+
+    while (type->figures != NULL && type->figures[count].name != NULL)
+        count++;
+    return count;
+}
 
 /* Each is a struct model_type. Ends with NULL. */
 extern const struct option_variant *const model_types[];

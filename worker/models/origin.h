@@ -31,8 +31,8 @@ struct origin {
     int (*survey)(const cJSON *options, const struct dataset *dataset, cJSON *attributes,
                   const struct stage_job *job, struct pt_error *err);
 
-    /* Optional. Comes last, and works some weights out from the others. Ranks do not communicate in
-     * it, and each must find the same for the same element, but for rounding. */
+    /* Optional. Comes last, and works the weights of a fused group out from the others. Each rank
+     * must find the same for the same element, but for rounding, and make as many passes. */
     int (*derive)(struct model *model, struct graph *graph, struct reporter *reporter,
                   struct pt_error *err);
 };

@@ -47,6 +47,8 @@ struct scope scope_within(struct scope scope, const char *format, ...)
 
 static int64_t global_rows(const struct parameter_spec *spec)
 {
+    if (spec->columns > 0)
+        return shape_elements(&spec->shape) / spec->columns;
     return spec->shape.dimensions > 1 ? spec->shape.sizes[0] : 1;
 }
 
@@ -85,7 +87,7 @@ struct parameter *parameter_declare(struct scope scope, const char *name,
     parameter->tensor.rows = parameter->rows.count;
     parameter->tensor.columns = shape_elements(&spec.shape) / global_rows(&spec);
     parameter->tensor.format = spec.format;
-    parameter->offset = -1;
+    parameter->tensor.is_constant = spec.is_fixed;
 
     while (*end != NULL)
         end = &(*end)->next;
@@ -93,197 +95,71 @@ struct parameter *parameter_declare(struct scope scope, const char *name,
     return parameter;
 }
 
-/* Values are laid out in this order, so that each need is met by a prefix of them. */
-enum gradient_kind {
-    GRADIENT_SHARED, /* summed over the ranks */
-    GRADIENT_OWN,
-    GRADIENT_NONE,
-    GRADIENT_KINDS,
-};
-
-static enum gradient_kind gradient_kind(const struct parameter *parameter)
+int parameter_holders(const struct parameter *parameter, int ranks)
 {
-    if (parameter->group->fused)
-        return GRADIENT_NONE;
-    return parameter->spec.block_rows == 0 ? GRADIENT_SHARED : GRADIENT_OWN;
+    return parameter->spec.block_rows > 0 ? ranks : parameter->bucket->run->shards;
 }
 
-static int64_t floats_for(enum format format, int64_t count)
+struct span parameter_held(const struct parameter *parameter, int rank, int ranks)
 {
-    return divide_up((int64_t)format_bytes(format, count), sizeof(float));
+    const struct bucket *bucket = parameter->bucket;
+    int64_t columns = parameter->tensor.columns;
+    struct span rows = parameter_rows_of(parameter, rank, ranks);
+    struct span used = {rows.first * columns, rows.count * columns};
+
+    if (bucket->run->shards == 1)
+        return used;
+
+    int64_t slice = bucket_slice(bucket);
+
+    return span_within((struct span){rank % bucket->run->shards * slice - parameter->offset, slice},
+                       used.count);
 }
 
-static bool are_updated_alike(const struct parameter *first, const struct parameter *second)
+void *parameter_held_in(const struct parameter *parameter, const struct store *store)
 {
-    return first->group == second->group && first->spec.decays == second->spec.decays &&
-           first->spec.is_table == second->spec.is_table &&
-           gradient_kind(first) == gradient_kind(second);
+    const struct bucket *bucket = parameter->bucket;
+    int64_t slice = bucket_slice(bucket);
+    struct span in_slice = {parameter->offset - bucket->run->shard * slice, 0};
+
+    return format_at(store->format, store_slice(store, bucket), span_within(in_slice, slice).first);
 }
 
-/* Places `leader` at offset, and after it all later parameters that are updated like it. */
-static struct parameter_run lay_out_run(struct parameter *leader, size_t index, int64_t offset)
+static double draw(const struct parameter *parameter, uint64_t key, int64_t element)
 {
-    struct parameter_run run = {
-        .group = leader->group,
-        .decays = leader->spec.decays,
-        .is_table = leader->spec.is_table,
-        .elements.first = offset,
-    };
+    struct formula formula = parameter->spec.formula;
+    struct initializer initializer = parameter->spec.initializer;
+    int64_t columns = parameter->tensor.columns;
 
-    for (struct parameter *member = leader; member != NULL; member = member->next) {
-        if (!are_updated_alike(member, leader))
-            continue;
+    if (formula.at != NULL)
+        return formula.at(formula.context, element / columns, element % columns);
 
-        int64_t floats = floats_for(member->spec.format, tensor_elements(&member->tensor));
-
-        member->run = index;
-        member->offset = offset + run.elements.count;
-        run.elements.count += round_up(floats, PARAMETER_ALIGNMENT_FLOATS);
-    }
-    return run;
-}
-
-/* Sets ends to where each kind's values end. */
-static int lay_out(struct parameters *parameters, int64_t ends[GRADIENT_KINDS],
-                   struct pt_error *err)
-{
-    struct buffer runs = {0};
-    int64_t offset = 0;
-
-    for (enum gradient_kind kind = 0; kind < GRADIENT_KINDS; kind++) {
-        for (struct parameter *leader = parameters->first; leader != NULL; leader = leader->next) {
-            if (leader->offset >= 0 || gradient_kind(leader) != kind)
-                continue;
-
-            struct parameter_run run = lay_out_run(leader, runs.size / sizeof run, offset);
-
-            buffer_append(&runs, &run, sizeof run);
-            offset += run.elements.count;
-        }
-        ends[kind] = offset;
-    }
-
-    parameters->runs = (struct parameter_run *)runs.data;
-    parameters->run_count = runs.size / sizeof *parameters->runs;
-    return buffer_check(&runs, err);
-}
-
-float *parameters_reserve(const struct parameters *parameters, int64_t floats, const char *purpose,
-                          struct pt_error *err)
-{
-    float *zeros = device_zeros(parameters->device, floats, err);
-
-    if (zeros == NULL && err->kind == PT_BAD_INPUT)
-        pt_reject(err, "%s; %s", err->text, parameters->memory_remedy);
-    if (zeros == NULL)
-        pt_wrap(err, "%s", purpose);
-    return zeros;
-}
-
-static int place_values(struct parameters *parameters, int64_t count, struct pt_error *err)
-{
-    parameters->values = parameters_reserve(parameters, count, "the model's weights", err);
-    if (parameters->values == NULL)
-        return -1;
-
-    for (struct parameter *each = parameters->first; each != NULL; each = each->next)
-        each->tensor.values = parameters->values + each->offset;
-    return 0;
-}
-
-static int place_rounded(struct parameters *parameters, struct pt_error *err)
-{
-    enum format format = parameters->format;
-
-    for (size_t i = 0; i < parameters->run_count; i++) {
-        struct parameter_run *run = &parameters->runs[i];
-
-        if (format == FORMAT_FP32 || run->group->fused || run->is_table)
-            continue;
-
-        run->rounded = parameters_reserve(parameters, floats_for(format, run->elements.count),
-                                          "the 16-bit copy of the model's weights", err);
-        if (run->rounded == NULL)
-            return -1;
-    }
-
-    for (struct parameter *each = parameters->first; each != NULL; each = each->next) {
-        const struct parameter_run *run = &parameters->runs[each->run];
-
-        if (run->rounded != NULL)
-            each->tensor.rounded =
-                format_at(format, run->rounded, each->offset - run->elements.first);
-        else if (format == each->tensor.format)
-            each->tensor.rounded = each->tensor.values;
-    }
-    return 0;
-}
-
-static int place_gradients(struct parameters *parameters, int64_t count, struct pt_error *err)
-{
-    parameters->gradients = parameters_reserve(parameters, count, "the model's gradients", err);
-    if (parameters->gradients == NULL)
-        return -1;
-
-    parameters->gradient_count = count;
-    for (struct parameter *each = parameters->first; each != NULL; each = each->next)
-        if (!each->group->fused)
-            each->tensor.gradient = parameters->gradients + each->offset;
-
-    for (size_t i = 0; i < parameters->run_count; i++) {
-        struct parameter_run *run = &parameters->runs[i];
-
-        if (!run->group->fused)
-            run->gradients = parameters->gradients + run->elements.first;
-    }
-    return 0;
-}
-
-int parameters_place(struct parameters *parameters, bool training, struct pt_error *err)
-{
-    int64_t ends[GRADIENT_KINDS];
-
-    if (parameters->failed) {
-        *err = parameters->failure;
-        return -1;
-    }
-    if (lay_out(parameters, ends, err) < 0 ||
-        place_values(parameters, ends[GRADIENT_NONE], err) < 0 ||
-        place_rounded(parameters, err) < 0)
-        return -1;
-
-    parameters->shared_gradient_count = ends[GRADIENT_SHARED];
-    return training ? place_gradients(parameters, ends[GRADIENT_OWN], err) : 0;
-}
-
-static double draw(struct initializer initializer, uint64_t key, uint64_t element)
-{
     switch (initializer.distribution) {
     case NORMAL:
-        return initializer.scale * random_normal(key, element);
+        return initializer.scale * random_normal(key, (uint64_t)element);
     case UNIFORM:
-        return initializer.scale * (2 * random_uniform(key, element) - 1);
+        return initializer.scale * (2 * random_uniform(key, (uint64_t)element) - 1);
     case CONSTANT:
         break;
     }
     return initializer.scale;
 }
 
-static void initialize(struct device *device, struct parameter *parameter, uint64_t key,
-                       float *room, struct reporter *reporter)
+static void initialize(const struct parameters *parameters, const struct parameter *parameter,
+                       uint64_t key, float *room, struct reporter *reporter)
 {
-    enum format format = parameter->tensor.format;
-    int64_t first = parameter->rows.first * parameter->tensor.columns;
-    int64_t count = tensor_elements(&parameter->tensor);
+    const struct store *store = &parameter->bucket->run->stores[PLANE_VALUES];
+    struct span held = parameter_held(parameter, parameters->rank, parameters->ranks);
+    void *values = parameter_held_in(parameter, store);
 
-    for (int64_t done = 0; done < count; done += DRAW_FLOATS) {
-        int64_t piece = smaller(DRAW_FLOATS, count - done);
+    for (int64_t done = 0; done < held.count; done += DRAW_FLOATS) {
+        int64_t piece = smaller(DRAW_FLOATS, held.count - done);
 
         for (int64_t i = 0; i < piece; i++)
-            room[i] = (float)draw(parameter->spec.initializer, key, (uint64_t)(first + done + i));
+            room[i] = (float)draw(parameter, key, held.first + done + i);
 
-        values_upload(device, format, format_at(format, parameter->tensor.values, done), room,
-                      piece);
+        values_upload(parameters->device, store->format, format_at(store->format, values, done),
+                      room, piece);
         reporter_bytes_moved(reporter, (int64_t)float_bytes(piece));
     }
 }
@@ -298,7 +174,7 @@ int parameters_initialize(struct parameters *parameters, uint64_t seed, struct r
         return -1;
 
     for (struct parameter *each = parameters->first; each != NULL; each = each->next)
-        initialize(parameters->device, each, random_purpose(key, each->name), room, reporter);
+        initialize(parameters, each, random_purpose(key, each->name), room, reporter);
 
     free(room);
     parameters_round(parameters);
@@ -307,36 +183,21 @@ int parameters_initialize(struct parameters *parameters, uint64_t seed, struct r
 
 void parameters_round(const struct parameters *parameters)
 {
-    for (size_t i = 0; i < parameters->run_count; i++) {
-        const struct parameter_run *run = &parameters->runs[i];
+    for (size_t i = 0; i < parameters->bucket_count; i++) {
+        const struct bucket *bucket = &parameters->buckets[i];
+        const struct store *stores = bucket->run->stores;
         struct conversion rounding = {
-            .count = run->elements.count,
-            .in = parameters->values + run->elements.first,
+            .count = bucket_slice(bucket),
+            .in = store_slice(&stores[PLANE_VALUES], bucket),
             .in_format = FORMAT_FP32,
-            .out = run->rounded,
+            .out = store_slice(&stores[PLANE_ROUNDED], bucket),
             .out_format = parameters->format,
         };
 
-        if (run->rounded != NULL)
+        if (rounding.out != NULL)
             parameters->device->kernels->convert(parameters->device, &rounding);
-    }
-}
-
-void parameters_free(struct parameters *parameters)
-{
-    while (parameters->first != NULL) {
-        struct parameter *next = parameters->first->next;
-
-        free(parameters->first);
-        parameters->first = next;
     }
 
     for (size_t i = 0; i < parameters->run_count; i++)
-        parameters->device->kernels->release(parameters->device, parameters->runs[i].rounded);
-
-    if (parameters->device != NULL) {
-        parameters->device->kernels->release(parameters->device, parameters->values);
-        parameters->device->kernels->release(parameters->device, parameters->gradients);
-    }
-    free(parameters->runs);
+        parameters->runs[i].version++;
 }

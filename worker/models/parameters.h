@@ -9,11 +9,13 @@
 #include "base/reporter.h"
 #include "ckpt/shape.h"
 #include "worker/engine/operations.h"
+#include "worker/models/buckets.h"
 
 #define PARAMETER_NAME_SIZE 192
 
-/* Each parameter starts on a multiple of this. The gaps hold zeros, which no optimizer moves. */
-#define PARAMETER_ALIGNMENT_FLOATS 64
+/* Each parameter and slice starts on a multiple of this many elements. The gaps hold zeros, which
+ * no optimizer moves. */
+#define PARAMETER_ALIGNMENT 64
 
 /* Parameters that share one entry of the recipe's `optimizer`. */
 struct parameter_group {
@@ -32,11 +34,23 @@ struct initializer {
     double scale;
 };
 
+/* Gives the element at a global row and column of the tensor. context lasts as the model does. */
+struct formula {
+    double (*at)(const void *context, int64_t row, int64_t column);
+    const void *context;
+};
+
 struct parameter_spec {
-    struct shape shape; /* global; one dimension is a single row */
+    struct shape shape; /* global, as files have it */
+    /* Of its tensor. 0 takes the shape's first dimension for the rows, unless that is its only. */
+    int64_t columns;
     struct initializer initializer;
+    struct formula formula; /* optional, in the initializer's place */
+    bool is_fixed;          /* never trained, but saved and imported like any other */
     bool decays;
-    bool is_table; /* its rows are only looked up, so it gets no rounded copy for products */
+    bool is_table; /* it is never in a product, so it gets no rounded copy */
+    bool
+        is_matrix; /* it is only a linear layer's weight, so its rounded copy is all that is read */
     /* 0 gives every rank a copy. Otherwise the rows are cut into blocks of this many, and each
      * rank holds a range of blocks. */
     int64_t block_rows;
@@ -51,41 +65,38 @@ struct parameter {
     char name[PARAMETER_NAME_SIZE];
     struct parameter_spec spec;
     const struct parameter_group *group;
-    struct span rows;     /* those that this rank holds */
-    struct tensor tensor; /* of those rows */
-    size_t run;           /* its index in the set's runs */
-    int64_t offset;       /* in the set's values, counted in floats */
+    struct span rows;     /* those that this rank computes with */
+    struct tensor tensor; /* of those rows; a constant if the parameter is fixed or frozen */
     struct fused_sgd sgd; /* set by the optimizer, in a fused group */
     struct parameter *next;
+
+    /* After parameters_place. */
+    struct bucket *bucket;
+    int64_t offset; /* in the bucket */
+    struct parameter *next_in_bucket;
 };
 
-/* Parameters that lie side by side and are updated alike, so that one kernel serves them all. */
-struct parameter_run {
-    const struct parameter_group *group;
-    bool decays;
-    bool is_table;
-    struct span elements; /* in the set's values */
-    void *rounded;        /* in the set's format; NULL in fp32, in a fused group, and for tables */
-    float *gradients;     /* NULL in a fused group, and outside training */
-};
-
-/* Start from the first five members. */
+/* Start from the first seven members. */
 struct parameters {
     struct device *device;
     int rank;
     int ranks;
+    int zero;                  /* ZeRO's stage */
+    int shards;                /* with ZeRO, the ranks in a shard group */
     enum format format;        /* of the graphs that read them */
     const char *memory_remedy; /* what a user can do about a shortage */
 
     struct parameter *first; /* in the order of declaration */
 
     /* After parameters_place. */
-    float *values;
-    float *gradients;
-    int64_t gradient_count;
-    int64_t shared_gradient_count; /* at the start of gradients: those of copied parameters */
     struct parameter_run *runs;
     size_t run_count;
+    struct bucket *buckets; /* in the order in which their first members were declared */
+    size_t bucket_count;
+    float *gradients; /* all runs' stores of them */
+    int64_t gradient_count;
+    int64_t shared_gradient_count; /* at the start of gradients: those of copied parameters */
+    size_t reserved_bytes;         /* of all stores, the optimizer's included */
 
     /* A failed declaration returns a stand-in, and parameters_place reports it. */
     bool failed;
@@ -109,18 +120,32 @@ struct scope scope_within(struct scope scope, const char *format, ...) PT_PRINTF
 struct parameter *parameter_declare(struct scope scope, const char *name,
                                     struct parameter_spec spec);
 
-/* Reserves all values and their rounded copies, and for training all gradients, zeroed. */
+/* Reserves the weights and their rounded copies, and for training the gradients, all zeroed. */
 int parameters_place(struct parameters *parameters, bool training, struct pt_error *err);
-/* Draws each element from the seed, its parameter's name and its global index. */
+/* Draws each element that this rank holds from the seed, its parameter's name and its index. */
 int parameters_initialize(struct parameters *parameters, uint64_t seed, struct reporter *reporter,
                           struct pt_error *err);
-/* Brings the rounded copies up to date, after values were uploaded. */
+/* After all ranks have uploaded the values that they hold: brings the rounded copies up to date,
+ * and has what was gathered of the old ones gathered again. */
 void parameters_round(const struct parameters *parameters);
 void parameters_free(struct parameters *parameters);
 
-/* Zeros on the set's device, for its release. A shortage names `purpose` and the remedy. */
+/* Adds the remedy to a shortage of the device's memory, and the purpose to any error. */
+int parameters_explain_shortage(const struct parameters *parameters, const char *purpose,
+                                struct pt_error *err);
+/* Zeros on the set's device, for its release. */
 float *parameters_reserve(const struct parameters *parameters, int64_t floats, const char *purpose,
                           struct pt_error *err);
+/* Likewise, for the data of a store whose other members are set. */
+int parameters_reserve_store(struct parameters *parameters, const struct parameter_run *run,
+                             struct store *store, const char *purpose, struct pt_error *err);
 
-/* The rows that any rank holds. */
+/* The rows that any rank computes with. */
 struct span parameter_rows_of(const struct parameter *parameter, int rank, int ranks);
+
+/* The first so many ranks hold each element of a placed parameter once, and so do the next. */
+int parameter_holders(const struct parameter *parameter, int ranks);
+/* The global elements that any rank holds: it loads, updates and saves them. */
+struct span parameter_held(const struct parameter *parameter, int rank, int ranks);
+/* Where a store of its run has the first that this rank holds. */
+void *parameter_held_in(const struct parameter *parameter, const struct store *store);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/random.h"
 
 struct slot {
@@ -12,18 +13,33 @@ struct slot {
 
 struct batches {
     const struct replica *replica;
+    bool training;
     uint64_t key;
     int64_t micro_batch_size;
     int64_t most_micro_batches;
     struct slot slots[LOADER_SLOTS];
+    struct pool *pool;
     struct loader *loader;
 };
 
-static void aim_feed(struct feed *feed, const struct loader_batch *samples, const uint64_t *keys,
-                     struct span span)
+uint64_t batches_evaluation_key(int64_t sample)
 {
+    return random_derive(random_purpose(0, "evaluation draws"), (uint64_t)sample);
+}
+
+/* How many samples each sequence group takes of so many. */
+static int64_t share_of(const struct replica *replica, int64_t samples)
+{
+    return divide_up(samples, replica->job->ranks / replica->parallel.sequence->size);
+}
+
+static void aim_feed(const struct batches *batches, struct feed *feed,
+                     const struct loader_batch *samples, struct span span)
+{
+    feed->training = batches->training;
+    feed->pool = batches->pool;
     feed->samples = samples->samples + span.first;
-    feed->keys = keys + span.first;
+    feed->keys = batches->slots[samples->slot].keys + span.first;
     feed->count = span.count;
 
     for (int i = 0; i < FEED_ARRAYS; i++)
@@ -33,20 +49,24 @@ static void aim_feed(struct feed *feed, const struct loader_batch *samples, cons
 static int read_micro_batches(const struct batches *batches, const struct loader_batch *samples,
                               struct slot *slot, struct pt_error *err)
 {
-    const struct stage_job *job = batches->replica->job;
-    const struct model *model = batches->replica->model;
+    const struct replica *replica = batches->replica;
+    const struct model *model = replica->model;
     struct batch *batch = &slot->batch;
 
-    batch->rank_samples = divide_up(samples->count, job->ranks);
+    batch->rank_samples = share_of(replica, samples->count);
 
-    struct span share = span_block(samples->count, batch->rank_samples, job->rank);
+    struct span share = span_block(samples->count, batch->rank_samples,
+                                   replica->job->rank / replica->parallel.sequence->size);
 
-    batch->micro_batch_count = larger(divide_up(share.count, batches->micro_batch_size), 1);
+    /* A shard group's passes are collectives, so a rank that comes short adds empty ones. */
+    int64_t covered = replica->parallel.shards->size > 1 ? batch->rank_samples : share.count;
+
+    batch->micro_batch_count = larger(divide_up(covered, batches->micro_batch_size), 1);
     for (int64_t i = 0; i < batch->micro_batch_count; i++) {
         struct span span = span_block(share.count, batches->micro_batch_size, i);
 
         span.first += share.first;
-        aim_feed(&batch->micro_batches[i], samples, slot->keys, span);
+        aim_feed(batches, &batch->micro_batches[i], samples, span);
         if (model->type->read_micro_batch(model, &batch->micro_batches[i], err) < 0)
             return -1;
     }
@@ -64,9 +84,10 @@ static int fill(void *context, const struct loader_batch *samples, struct pt_err
     slot->batch.epoch = samples->epoch;
     slot->batch.hash = samples->hash;
     for (int64_t i = 0; i < samples->count; i++)
-        slot->keys[i] = random_derive(step_key, (uint64_t)samples->samples[i]);
+        slot->keys[i] = batches->training ? random_derive(step_key, (uint64_t)samples->samples[i])
+                                          : batches_evaluation_key(samples->samples[i]);
 
-    aim_feed(&slot->batch.whole, samples, slot->keys, (struct span){0, samples->count});
+    aim_feed(batches, &slot->batch.whole, samples, (struct span){0, samples->count});
     if (model->type->read_step != NULL &&
         model->type->read_step(model, &slot->batch.whole, err) < 0)
         return -1;
@@ -77,7 +98,7 @@ static int reserve_slots(struct batches *batches, const struct batch_settings *s
                          struct pt_error *err)
 {
     int64_t largest = smaller(settings->batch_size, batches->replica->dataset.samples);
-    int64_t share = divide_up(largest, batches->replica->job->ranks);
+    int64_t share = share_of(batches->replica, largest);
 
     batches->micro_batch_size = settings->micro_batch_size > 0 ? settings->micro_batch_size : share;
     batches->most_micro_batches = divide_up(share, batches->micro_batch_size);
@@ -104,7 +125,8 @@ struct batches *batches_create(const struct replica *replica, const struct batch
 
     struct loader_settings loading = {
         .set = replica->dataset.inputs[0].set,
-        .shuffle = settings->shuffle,
+        .samples = replica->dataset.samples,
+        .shuffle = settings->training,
         .seed = settings->seed,
         .batch_size = settings->batch_size,
         .first_step = settings->first_step,
@@ -114,8 +136,10 @@ struct batches *batches_create(const struct replica *replica, const struct batch
     };
 
     batches->replica = replica;
+    batches->training = settings->training;
     batches->key = random_purpose(settings->seed, "sample draws");
-    if (reserve_slots(batches, settings, err) == 0)
+    batches->pool = pool_create(replica->job->threads, err);
+    if (batches->pool != NULL && reserve_slots(batches, settings, err) == 0)
         batches->loader = loader_create(&loading, err);
 
     if (batches->loader == NULL) {
@@ -132,24 +156,19 @@ const struct batch *batches_next(struct batches *batches, struct pt_error *err)
     return samples != NULL ? &batches->slots[samples->slot].batch : NULL;
 }
 
-static void free_feed(struct feed *feed)
-{
-    for (int i = 0; i < FEED_ARRAYS; i++)
-        buffer_free(&feed->arrays[i]);
-}
-
 void batches_destroy(struct batches *batches)
 {
     if (batches == NULL)
         return;
 
     loader_destroy(batches->loader);
+    pool_destroy(batches->pool);
     for (int i = 0; i < LOADER_SLOTS; i++) {
         struct batch *batch = &batches->slots[i].batch;
 
-        free_feed(&batch->whole);
+        feed_free(&batch->whole);
         for (int64_t j = 0; batch->micro_batches != NULL && j < batches->most_micro_batches; j++)
-            free_feed(&batch->micro_batches[j]);
+            feed_free(&batch->micro_batches[j]);
         free(batch->micro_batches);
         free(batches->slots[i].keys);
     }

@@ -10,7 +10,8 @@ struct batch {
     uint64_t hash;
     struct feed whole;
 
-    /* Rank r takes this many samples from r * rank_samples on. The last ranks may come short. */
+    /* Sequence group g takes this many samples from g * rank_samples on. The last may come short.
+     */
     int64_t rank_samples;
     struct feed *micro_batches; /* this rank's, in order */
     int64_t micro_batch_count;  /* at least 1, so that a rank without samples still takes part */
@@ -19,7 +20,7 @@ struct batch {
 struct batch_settings {
     int64_t batch_size;
     int64_t micro_batch_size; /* 0 for a rank's whole share */
-    bool shuffle;
+    bool training;            /* otherwise in the order of the file, and with no use for the seed */
     uint64_t seed;
     int64_t first_step;
     int64_t last_step;
@@ -33,3 +34,6 @@ struct batches *batches_create(const struct replica *replica, const struct batch
 const struct batch *batches_next(struct batches *batches, struct pt_error *err);
 /* Accepts NULL. */
 void batches_destroy(struct batches *batches);
+
+/* A sample's key outside training. */
+uint64_t batches_evaluation_key(int64_t sample);

@@ -27,8 +27,12 @@ static int open_saved(struct saved_model *saved, const struct evaluate_config *c
 {
     if (saved_model_open(saved, config->model, err) < 0)
         return pt_wrap(err, "model");
-    return names_check_inputs((const struct model_type *)saved->config.model.variant,
-                              config->inputs, err);
+
+    const struct model_type *type = (const struct model_type *)saved->config.model.variant;
+
+    if (parallel_config_check(&config->parallel, type, err) < 0)
+        return -1;
+    return names_check_inputs(type, config->inputs, err);
 }
 
 int evaluation_list_sources(const struct evaluate_config *config, struct stage_sources *sources,
@@ -58,6 +62,7 @@ static int load_model(struct evaluation *run, struct pt_error *err)
         .split = run->config->split,
         .precision = run->config->precision,
         .attributes = run->saved.config.attributes,
+        .parallel = run->config->parallel,
     };
 
     if (replica_open(&run->replica, run->job, &settings, err) < 0 ||

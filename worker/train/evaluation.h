@@ -8,6 +8,7 @@ struct evaluate_config {
     const cJSON *inputs;
     const char *split;
     int64_t batch_size;
+    struct parallel_config parallel;
     const char *precision;
     int64_t top;
     struct propensity_config propensity;

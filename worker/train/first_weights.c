@@ -21,22 +21,26 @@ int first_weights_list_sources(struct option_choice model, struct stage_sources 
     return 0;
 }
 
-static int derive(struct replica *replica, const struct origin *origin, struct pt_error *err)
+static int derive(struct stepper *stepper, const struct origin *origin, struct pt_error *err)
 {
+    struct replica *replica = stepper->replica;
     struct device *device = replica->compute.device;
     struct graph graph;
 
     graph_init(&graph, device, replica->precision->format);
+    graph.lender = &stepper->traffic.lender;
 
     int status = origin->derive(replica->model, &graph, replica->job->reporter, err);
 
+    traffic_settle(&stepper->traffic);
     graph_free(&graph);
     parameters_round(&replica->parameters);
     return status < 0 ? -1 : device->kernels->finish(device, err);
 }
 
-int first_weights_set(struct replica *replica, uint64_t seed, struct pt_error *err)
+int first_weights_set(struct stepper *stepper, uint64_t seed, struct pt_error *err)
 {
+    struct replica *replica = stepper->replica;
     const struct origin *origin = replica->model->type->origin;
     struct reporter *reporter = replica->job->reporter;
     struct import imports[ORIGIN_MOST_IMPORTS];
@@ -51,5 +55,5 @@ int first_weights_set(struct replica *replica, uint64_t seed, struct pt_error *e
     for (int i = 0; i < count; i++)
         if (import_load(&imports[i], &replica->parameters, reporter, err) < 0)
             return -1;
-    return origin->derive != NULL ? derive(replica, origin, err) : 0;
+    return origin->derive != NULL ? derive(stepper, origin, err) : 0;
 }

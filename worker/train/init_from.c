@@ -61,8 +61,13 @@ static int check_fit(const struct model_config *saved, const struct replica *rep
                          type->variant.name);
 
     struct model *model = type->create(saved->model.options, saved->attributes, &theirs, err);
-    int status = model != NULL ? type->attach(model, &replica->dataset, err) : -1;
+    struct dataset dataset = replica->dataset; /* a copy, whose count the model may lower */
+    int status = -1;
 
+    if (model != NULL) {
+        model->sequence_group = replica->parallel.sequence;
+        status = type->attach(model, &dataset, err);
+    }
     if (theirs.failed)
         status = pt_fail(err, "%s", theirs.failure.text);
     if (status == 0)

@@ -1,6 +1,7 @@
 #include "worker/train/journal.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include "base/text.h"
 
 #define LINE_OPENING "{\"step\":"
-#define LONGEST_LINE_BYTES 512 /* of metrics.jsonl */
+#define LONGEST_LINE_BYTES 1024 /* of metrics.jsonl */
 
 /* Where the lines up to some step end, and how many follow. */
 struct cut {
@@ -114,6 +115,17 @@ int journal_record(struct journal *journal, const cJSON *line, struct pt_error *
     return write_line(journal, &text, err) < 0 ? -1 : output_sync(journal->file, err);
 }
 
+static void format_figures(struct buffer *text, const struct journal_line *line)
+{
+    for (size_t i = 0; line->model != NULL && i < model_figure_count(line->model); i++) {
+        buffer_print(text, ",\"%s\":", line->model->figures[i].name);
+        if (line->skipped || !isfinite(line->figures[i]))
+            buffer_print(text, "null");
+        else
+            buffer_print(text, "%.9g", line->figures[i]);
+    }
+}
+
 /* Nine digits give back the bits of a loss. */
 static void format_line(struct buffer *text, const struct journal_line *line)
 {
@@ -126,12 +138,16 @@ static void format_line(struct buffer *text, const struct journal_line *line)
         buffer_print(text, ",\"loss\":%.9g,\"gradient_norm\":%.6g", line->loss,
                      line->gradient_norm);
 
+    format_figures(text, line);
     if (line->loss_scale > 0)
         buffer_print(text, ",\"loss_scale\":%.10g,\"overflow\":%s", line->loss_scale,
                      line->overflowed ? "true" : "false");
 
     buffer_print(text, ",\"lr\":%.9g,\"batch\":\"%016" PRIx64 "\",\"step_s\":%.6f", line->rate,
                  line->batch, line->step_s);
+    if (!line->skipped && line->step_s > 0)
+        buffer_print(text, ",\"samples_per_s\":%.6g,\"flops_per_s\":%.6g",
+                     (double)line->samples / line->step_s, line->flops / line->step_s);
     if (line->save_s > 0)
         buffer_print(text, ",\"save_s\":%.6f", line->save_s);
     buffer_print(text, "}\n");

@@ -9,6 +9,7 @@
 
 #include "base/output.h"
 #include "pipeline/stage.h"
+#include "worker/models/model.h"
 
 struct journal {
     char path[PATH_MAX];
@@ -21,9 +22,13 @@ struct journal_line {
     uint64_t batch;
     double rate;
     double step_s;
+    int64_t samples;
+    double flops;
     double save_s; /* for how long a checkpoint held training up; 0 without one */
     bool skipped;  /* then there is no loss or gradient */
     double loss;
+    const struct model_type *model; /* names the figures; NULL for none */
+    float figures[MODEL_MOST_FIGURES];
     double gradient_norm;
     double loss_scale; /* the one that the step used; 0 where the loss is not scaled */
     bool overflowed;   /* then there is no gradient */

@@ -1,5 +1,7 @@
 #include "worker/train/measurement.h"
 
+#include <string.h>
+
 #define FIELD(f) OPTION_FIELD(struct propensity_config, f)
 const struct option propensity_options[] = {
     {FIELD(a), .type = OPTION_REAL, .preset = "0.55", .min = 0, .max = 10,
@@ -13,16 +15,44 @@ static const struct metric loss_metric = {"loss", .lower_is_better = true, .is_h
 
 const struct metric *measurement_metric_at(const struct model_type *type, size_t index)
 {
+    size_t figures = model_figure_count(type);
+
     if (index == 0)
         return &loss_metric;
-    if (type->evaluator == NULL || type->evaluator->metrics[index - 1].name == NULL)
+    if (index <= figures)
+        return &type->figures[index - 1];
+    if (type->evaluator == NULL || type->evaluator->metrics[index - 1 - figures].name == NULL)
         return NULL;
-    return &type->evaluator->metrics[index - 1];
+    return &type->evaluator->metrics[index - 1 - figures];
+}
+
+static const struct model_type *type_of(const struct measurement *measurement)
+{
+    return measurement->stepper->replica->model->type;
 }
 
 static const struct evaluator *evaluator_of(const struct measurement *measurement)
 {
-    return measurement->stepper->replica->model->type->evaluator;
+    return type_of(measurement)->evaluator;
+}
+
+static void add_figures(const struct measurement *measurement, double divisor, cJSON *object)
+{
+    const struct model_type *type = type_of(measurement);
+
+    for (size_t i = 0; i < model_figure_count(type); i++)
+        cJSON_AddNumberToObject(object, type->figures[i].name,
+                                measurement->figure_sums[i] / divisor);
+}
+
+static int read_figures(struct measurement *measurement, const cJSON *object, struct pt_error *err)
+{
+    const struct model_type *type = type_of(measurement);
+
+    for (size_t i = 0; i < model_figure_count(type); i++)
+        if (json_get_number(object, type->figures[i].name, &measurement->figure_sums[i], err) < 0)
+            return -1;
+    return 0;
 }
 
 static int read_sums(struct measurement *measurement, const cJSON *saved, struct pt_error *err)
@@ -34,7 +64,7 @@ static int read_sums(struct measurement *measurement, const cJSON *saved, struct
         return -1;
     if (measurement->samples % measurement->batch_size != 0)
         return pt_reject(err, "batch_size has changed");
-    return 0;
+    return read_figures(measurement, json_member(saved, "figure_sums"), err);
 }
 
 int measurement_open(struct measurement *measurement, const cJSON *saved, struct pt_error *err)
@@ -52,6 +82,7 @@ int measurement_open(struct measurement *measurement, const cJSON *saved, struct
 
     measurement->samples = 0;
     measurement->loss_sum = 0;
+    memset(measurement->figure_sums, 0, sizeof measurement->figure_sums);
     if (saved != NULL && read_sums(measurement, saved, err) < 0)
         return -1;
     if (evaluator == NULL)
@@ -101,6 +132,8 @@ int measurement_advance(struct measurement *measurement, struct tally *tally, st
 
     measurement->samples += batch->whole.count;
     measurement->loss_sum += (double)tally->loss * (double)batch->whole.count;
+    for (size_t i = 0; i < MODEL_MOST_FIGURES; i++)
+        measurement->figure_sums[i] += (double)tally->figures[i] * (double)batch->whole.count;
     return 0;
 }
 
@@ -108,6 +141,7 @@ int measurement_save(struct measurement *measurement, cJSON *state, struct pt_er
 {
     cJSON_AddNumberToObject(state, "samples", (double)measurement->samples);
     cJSON_AddNumberToObject(state, "loss_sum", measurement->loss_sum);
+    add_figures(measurement, 1, cJSON_AddObjectToObject(state, "figure_sums"));
     if (measurement->measures == NULL)
         return 0;
     return evaluator_of(measurement)->save(measurement->measures, state, err);
@@ -119,6 +153,7 @@ int measurement_finish(struct measurement *measurement, cJSON *metrics, struct p
 
     cJSON_AddNumberToObject(metrics, "samples", samples);
     cJSON_AddNumberToObject(metrics, loss_metric.name, measurement->loss_sum / samples);
+    add_figures(measurement, samples, metrics);
     if (measurement->measures == NULL)
         return 0;
     return evaluator_of(measurement)->finish(measurement->measures, metrics, err);

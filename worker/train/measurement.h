@@ -12,7 +12,8 @@ struct propensity_config {
 
 extern const struct option propensity_options[];
 
-/* The metrics of a type of model by their index, the loss first. NULL just past the last. */
+/* The metrics of a type of model by their index, the loss first and then its figures. NULL just
+ * past the last. */
 const struct metric *measurement_metric_at(const struct model_type *type, size_t index);
 
 /* Start from the first six members. */
@@ -26,6 +27,7 @@ struct measurement {
 
     int64_t samples; /* done; in whole batches until the end */
     double loss_sum;
+    double figure_sums[MODEL_MOST_FIGURES];
     void *measures; /* the evaluator's state; NULL for a model that has only its loss */
     struct batches *batches;
 };

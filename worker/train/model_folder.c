@@ -78,7 +78,7 @@ static int save_tensor(struct saving *saving, const struct stored_tensor *tensor
                        struct pt_error *err)
 {
     int ranks = saving->replica->job->ranks;
-    int holders = tensor->parameter->spec.block_rows > 0 ? ranks : 1;
+    int holders = parameter_holders(tensor->parameter, ranks);
 
     for (int holder = 0; holder < holders; holder++) {
         struct span held = stored_tensor_held(tensor, holder, ranks);
@@ -210,7 +210,9 @@ int model_folder_save(struct replica *replica, const char *folder, struct pt_err
     if (replica->job->rank != 0)
         return 0;
 
-    if (replica->model->type->export_files(replica->model, folder, err) < 0)
+    const struct model *model = replica->model;
+
+    if (model->type->export_files != NULL && model->type->export_files(model, folder, err) < 0)
         return -1;
     return save_config(replica, folder, err);
 }

@@ -17,17 +17,17 @@ struct optimizer_config {
 
 /* What goes with one struct parameter_run. */
 struct run_state {
-    const struct parameter_run *run;
+    struct parameter_run *run;
     const struct optimizer_type *type;
     struct optimizer_config config; /* with no decay, for a run that has none */
     int moment_count;
-    float *moments[OPTIMIZER_MAX_MOMENTS];
+    struct store moments[OPTIMIZER_MAX_MOMENTS];
 };
 
 struct optimizer {
     struct parameters *parameters;
     struct optimizer_step step;
-    struct update *updates; /* room for one to a run */
+    struct update *updates; /* room for one to a bucket */
     struct run_state runs[];
 };
 
@@ -61,7 +61,7 @@ static struct update_rule sgd_rule(const struct optimizer_config *config,
     struct sgd_rule rule = {
         .rate = (float)(config->lr * step.rate_factor),
         .momentum = (float)config->momentum,
-        .decay = (float)config->weight_decay,
+        .decay = (float)(config->weight_decay * step.decay_factor),
     };
 
     return (struct update_rule){UPDATE_SGD, .sgd = rule};
@@ -103,7 +103,7 @@ static struct update_rule adamw_rule(const struct optimizer_config *config,
         .beta1 = (float)config->beta1,
         .beta2 = (float)config->beta2,
         .epsilon = (float)config->epsilon,
-        .decay = (float)config->weight_decay,
+        .decay = (float)(config->weight_decay * step.decay_factor),
     };
 
     /* From the rounded betas, which are the ones that the moments really follow. */
@@ -119,15 +119,34 @@ static const struct optimizer_type adamw_optimizer = {
     .rule = adamw_rule,
 };
 
+static const struct option no_options[] = {{0}};
+
+/* Its config is all zeros. So a fused group, which has to take some step, stays as it is. */
+static const struct optimizer_type frozen_optimizer = {
+    .variant = {"frozen", "Leaves the group as it starts, with no gradient and no state.",
+                no_options},
+    .count_moments = count_sgd_moments,
+    .rule = sgd_rule,
+};
+
 const struct option_variant *const optimizer_types[] = {
     &adamw_optimizer.variant,
     &sgd_optimizer.variant,
+    &frozen_optimizer.variant,
     NULL,
 };
 
 static struct option_choice choice_for(const cJSON *options, const struct parameter_group *group)
 {
-    return options_choice(optimizer_types, json_member(options, group->name));
+    const cJSON *own = json_member(options, group->name);
+
+    return options_choice(optimizer_types,
+                          own != NULL ? own : json_member(options, OPTIMIZER_DEFAULT_GROUP));
+}
+
+static bool is_frozen(const cJSON *options, const struct parameter_group *group)
+{
+    return choice_for(options, group).variant == &frozen_optimizer.variant;
 }
 
 static int check_fused(const struct parameter_group *group, enum format format,
@@ -138,7 +157,7 @@ static int check_fused(const struct parameter_group *group, enum format format,
     if (choice.variant != &sgd_optimizer.variant)
         return pt_reject(err,
                          "optimizer.%s.type: this group's gradient is never stored, so it takes "
-                         "only \"sgd\"",
+                         "only \"sgd\" or \"frozen\"",
                          group->name);
 
     options_fill(sgd_options, choice.options, &config);
@@ -153,44 +172,59 @@ static int check_fused(const struct parameter_group *group, enum format format,
 int optimizer_check(struct option_choice model, const cJSON *options, struct pt_error *err)
 {
     const struct model_type *type = (const struct model_type *)model.variant;
+    bool trains = false;
 
     for (const struct parameter_group *group = type->groups; group->name != NULL; group++) {
         enum format format =
             type->group_format != NULL ? type->group_format(model.options, group) : FORMAT_FP32;
 
+        if (is_frozen(options, group))
+            continue;
         if (group->fused && check_fused(group, format, choice_for(options, group), err) < 0)
             return -1;
+        trains = true;
     }
+
+    if (!trains)
+        return pt_reject(err, "optimizer: every group is frozen, so there is nothing to train; "
+                              "give one another type");
     return 0;
 }
 
-static int open_run(struct run_state *state, const struct parameters *parameters,
-                    const cJSON *options, struct pt_error *err)
+void optimizer_freeze(struct parameters *parameters, const cJSON *options)
 {
-    struct option_choice choice = choice_for(options, state->run->group);
+    for (struct parameter *each = parameters->first; each != NULL; each = each->next)
+        each->tensor.is_constant |= is_frozen(options, each->group);
+}
+
+static int open_run(struct run_state *state, struct parameters *parameters, const cJSON *options,
+                    struct pt_error *err)
+{
+    const struct parameter *leader = state->run->leader;
+    struct option_choice choice = choice_for(options, leader->group);
     char purpose[PARAMETER_NAME_SIZE];
+
+    if (leader->tensor.is_constant)
+        choice.variant = &frozen_optimizer.variant;
 
     state->type = (const struct optimizer_type *)choice.variant;
     options_fill(choice.variant->options, choice.options, &state->config);
-    if (!state->run->decays)
+    if (!leader->spec.decays)
         state->config.weight_decay = 0;
 
-    snprintf(purpose, sizeof purpose, "the state of optimizer.%s", state->run->group->name);
+    snprintf(purpose, sizeof purpose, "the state of optimizer.%s", leader->group->name);
     state->moment_count = state->type->count_moments(&state->config);
-    for (int i = 0; i < state->moment_count; i++) {
-        state->moments[i] =
-            parameters_reserve(parameters, state->run->elements.count, purpose, err);
-        if (state->moments[i] == NULL)
+    for (int i = 0; i < state->moment_count; i++)
+        if (parameters_reserve_store(parameters, state->run, &state->moments[i], purpose, err) < 0)
             return -1;
-    }
     return 0;
 }
 
 static int open_runs(struct optimizer *optimizer, const cJSON *options, struct pt_error *err)
 {
-    const struct parameters *parameters = optimizer->parameters;
+    struct parameters *parameters = optimizer->parameters;
 
-    optimizer->updates = memory_allocate(parameters->run_count, sizeof *optimizer->updates, err);
+    optimizer->updates = memory_allocate(parameters->bucket_count, sizeof *optimizer->updates, err);
     if (optimizer->updates == NULL)
         return -1;
 
@@ -228,7 +262,7 @@ void optimizer_destroy(struct optimizer *optimizer)
 
     for (size_t i = 0; i < optimizer->parameters->run_count; i++)
         for (int j = 0; j < OPTIMIZER_MAX_MOMENTS; j++)
-            device->kernels->release(device, optimizer->runs[i].moments[j]);
+            device->kernels->release(device, optimizer->runs[i].moments[j].data);
     free(optimizer->updates);
     free(optimizer);
 }
@@ -243,16 +277,22 @@ void optimizer_reset(struct optimizer *optimizer)
         const struct run_state *state = &optimizer->runs[i];
 
         for (int j = 0; j < state->moment_count; j++)
-            device->kernels->clear(device, state->moments[j],
-                                   float_bytes(state->run->elements.count));
+            device->kernels->clear(device, state->moments[j].data,
+                                   float_bytes(state->run->elements / state->run->shards));
     }
+}
+
+static const struct run_state *state_of(const struct optimizer *optimizer,
+                                        const struct parameter *parameter)
+{
+    return &optimizer->runs[parameter->bucket->run - optimizer->parameters->runs];
 }
 
 static float *moment_of(const struct run_state *state, const struct parameter *parameter, int index)
 {
     assert(parameter->spec.format == FORMAT_FP32);
 
-    return state->moments[index] + (parameter->offset - state->run->elements.first);
+    return parameter_held_in(parameter, &state->moments[index]);
 }
 
 void optimizer_prepare(struct optimizer *optimizer, struct optimizer_step step)
@@ -260,7 +300,7 @@ void optimizer_prepare(struct optimizer *optimizer, struct optimizer_step step)
     optimizer->step = step;
 
     for (struct parameter *each = optimizer->parameters->first; each != NULL; each = each->next) {
-        const struct run_state *state = &optimizer->runs[each->run];
+        const struct run_state *state = state_of(optimizer, each);
 
         if (each->group->fused)
             each->sgd = (struct fused_sgd){
@@ -272,18 +312,34 @@ void optimizer_prepare(struct optimizer *optimizer, struct optimizer_step step)
 }
 
 static struct update describe_update(const struct optimizer *optimizer,
-                                     const struct run_state *state)
+                                     const struct run_state *state, const struct bucket *bucket)
 {
-    const struct parameter_run *run = state->run;
+    const struct store *stores = state->run->stores;
 
     return (struct update){
-        .count = run->elements.count,
-        .weights = optimizer->parameters->values + run->elements.first,
-        .rounded = run->rounded,
-        .gradients = run->gradients,
-        .moments = {state->moments[0], state->moments[1]},
+        .count = bucket_slice(bucket),
+        .weights = store_slice(&stores[PLANE_VALUES], bucket),
+        .rounded = store_slice(&stores[PLANE_ROUNDED], bucket),
+        .gradients = store_slice(&stores[PLANE_GRADIENTS], bucket),
+        .moments = {store_slice(&state->moments[0], bucket),
+                    store_slice(&state->moments[1], bucket)},
         .rule = state->type->rule(&state->config, optimizer->step),
     };
+}
+
+/* One for each slice, or one for all where they lie end to end. Returns how many. */
+static int64_t list_updates(const struct optimizer *optimizer, const struct run_state *state,
+                            struct update *updates)
+{
+    int64_t count = 0;
+
+    for (const struct bucket *each = state->run->first_bucket; each != NULL; each = each->next) {
+        if (count > 0 && state->run->shards == 1)
+            updates->count += bucket_slice(each);
+        else
+            updates[count++] = describe_update(optimizer, state, each);
+    }
+    return count;
 }
 
 void optimizer_apply(struct optimizer *optimizer, const float *guard)
@@ -298,31 +354,40 @@ void optimizer_apply(struct optimizer *optimizer, const float *guard)
         .format = parameters->format,
     };
 
-    for (size_t i = 0; i < parameters->run_count; i++)
-        if (!parameters->runs[i].group->fused)
-            optimizer->updates[optimization.count++] =
-                describe_update(optimizer, &optimizer->runs[i]);
+    for (size_t i = 0; i < parameters->run_count; i++) {
+        struct parameter_run *run = &parameters->runs[i];
+
+        if (run->stores[PLANE_GRADIENTS].data == NULL)
+            continue;
+
+        optimization.count +=
+            list_updates(optimizer, &optimizer->runs[i], optimizer->updates + optimization.count);
+        run->version++;
+    }
 
     /* A checkpoint's copy may still be reading the old weights. */
     device->kernels->follow(device, QUEUE_COMPUTE, QUEUE_SAVE);
     device->kernels->optimize(device, &optimization);
 }
 
-double optimizer_rate(const struct optimizer *optimizer, const struct parameter_group *group)
+double optimizer_rate(const struct optimizer *optimizer)
 {
-    size_t index = 0;
+    const struct run_state *first = NULL;
 
-    while (index < optimizer->parameters->run_count && optimizer->runs[index].run->group != group)
-        index++;
-    assert(index < optimizer->parameters->run_count);
+    for (size_t i = 0; i < optimizer->parameters->run_count; i++) {
+        const struct run_state *state = &optimizer->runs[i];
 
-    return optimizer->runs[index].config.lr * optimizer->step.rate_factor;
+        if (state->type != &frozen_optimizer &&
+            (first == NULL || state->run->leader->group < first->run->leader->group))
+            first = state;
+    }
+    return first != NULL ? first->config.lr * optimizer->step.rate_factor : 0;
 }
 
 int optimizer_moments(const struct optimizer *optimizer, const struct parameter *parameter,
                       struct moment moments[OPTIMIZER_MAX_MOMENTS])
 {
-    const struct run_state *state = &optimizer->runs[parameter->run];
+    const struct run_state *state = state_of(optimizer, parameter);
 
     for (int i = 0; i < state->moment_count; i++)
         moments[i] = (struct moment){state->type->moment_names[i], moment_of(state, parameter, i)};

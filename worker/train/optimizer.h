@@ -9,8 +9,14 @@
 /* Each describes an entry of the recipe's `optimizer`. Ends with NULL. */
 extern const struct option_variant *const optimizer_types[];
 
-/* Refuses a rule that a group cannot follow. options has an entry for each group. */
+/* The entry for the groups that have none of their own. */
+#define OPTIMIZER_DEFAULT_GROUP "default"
+
+/* Refuses a rule that a group cannot follow. options has an entry that serves each group. */
 int optimizer_check(struct option_choice model, const cJSON *options, struct pt_error *err);
+
+/* Makes constants of the frozen groups' parameters, before they are placed. */
+void optimizer_freeze(struct parameters *parameters, const cJSON *options);
 
 struct optimizer;
 
@@ -24,26 +30,27 @@ void optimizer_destroy(struct optimizer *optimizer);
 void optimizer_reset(struct optimizer *optimizer);
 
 struct optimizer_step {
-    int64_t update;     /* counts from 1; a step that is skipped or overflows makes none */
-    double rate_factor; /* the schedule's */
-    float loss_scale;   /* what the stored gradients are multiplied by */
-    float clip_norm;    /* of the stored gradients, without that scale; 0 for none */
-    uint64_t key;       /* the step's, for stochastic rounding */
+    int64_t update;      /* counts from 1; a step that is skipped or overflows makes none */
+    double rate_factor;  /* the schedule's */
+    double decay_factor; /* likewise */
+    float loss_scale;    /* what the stored gradients are multiplied by */
+    float clip_norm;     /* of the stored gradients, without that scale; 0 for none */
+    uint64_t key;        /* the step's, for stochastic rounding */
 };
 
 /* Before a step: sets its rules, which fused parameters use during it. */
 void optimizer_prepare(struct optimizer *optimizer, struct optimizer_step step);
-/* After the backward pass: updates the other parameters and their rounded copies, and zeroes their
- * gradients. guard is the sum of their squares, on the device; if it is not finite, zeroing is all
- * that happens. */
+/* After the backward pass: updates this rank's slices of the other parameters and of their rounded
+ * copies, and zeroes their gradients. guard is the sum of all ranks' squares, on the device; if it
+ * is not finite, zeroing is all that happens. */
 void optimizer_apply(struct optimizer *optimizer, const float *guard);
 
-/* The rate that a group was last prepared with. */
-double optimizer_rate(const struct optimizer *optimizer, const struct parameter_group *group);
+/* The rate that the first group which is not frozen was last prepared with. */
+double optimizer_rate(const struct optimizer *optimizer);
 
 struct moment {
     const char *name;
-    float *values; /* on the device, and shaped like the parameter's tensor */
+    float *values; /* on the device, for the elements that this rank holds */
 };
 
 /* Returns how many the parameter has. */

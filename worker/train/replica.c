@@ -1,6 +1,7 @@
 #include "worker/train/replica.h"
 
 #include "worker/models/origin.h"
+#include "worker/train/optimizer.h"
 
 /* The options of a model that is trained already cannot change. */
 static const char *memory_remedy(const struct replica_settings *settings)
@@ -9,8 +10,9 @@ static const char *memory_remedy(const struct replica_settings *settings)
 
     if (settings->training)
         return type->memory_remedy;
-    return settings->inputs != NULL ? "use more ranks, or a device with more memory"
-                                    : "use a device with more memory";
+    return settings->inputs != NULL
+               ? "use more ranks and parallel.zero 3, or a device with more memory"
+               : "use a device with more memory";
 }
 
 static int build_model(struct replica *replica, const struct replica_settings *settings,
@@ -32,6 +34,8 @@ static int build_model(struct replica *replica, const struct replica_settings *s
     replica->parameters.device = replica->compute.device;
     replica->parameters.rank = replica->job->rank;
     replica->parameters.ranks = replica->job->ranks;
+    replica->parameters.zero = (int)settings->parallel.zero;
+    replica->parameters.shards = replica->parallel.shards->size;
     replica->parameters.format = replica->precision->format;
     replica->parameters.memory_remedy = memory_remedy(settings);
     replica->options = settings->model.options;
@@ -39,8 +43,12 @@ static int build_model(struct replica *replica, const struct replica_settings *s
 
     if (replica->model == NULL)
         return -1;
+
+    replica->model->sequence_group = replica->parallel.sequence;
     if (settings->inputs != NULL && type->attach(replica->model, &replica->dataset, err) < 0)
         return -1;
+    if (settings->optimizer != NULL)
+        optimizer_freeze(&replica->parameters, settings->optimizer);
     return parameters_place(&replica->parameters, settings->training, err);
 }
 
@@ -55,7 +63,8 @@ int replica_open(struct replica *replica, const struct stage_job *job,
     if (settings->inputs != NULL &&
         dataset_open(&replica->dataset, type->inputs, settings->inputs, settings->split, err) < 0)
         return -1;
-    if (compute_open(&replica->compute, job, err) < 0)
+    if (compute_open(&replica->compute, job, err) < 0 ||
+        parallel_open(&replica->parallel, &settings->parallel, replica->compute.group, err) < 0)
         return -1;
 
     replica->precision = precision_choose(settings->precision, job, replica->compute.device, err);

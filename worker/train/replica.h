@@ -1,7 +1,7 @@
 /* worker/train/replica.h - one rank's copy of a model, on its device, with its data. */
 #pragma once
 
-#include "worker/models/model.h"
+#include "worker/train/parallel.h"
 #include "worker/train/precision.h"
 
 struct replica_settings {
@@ -13,11 +13,14 @@ struct replica_settings {
     /* What the model was built for (dataset_attributes); NULL to build it for these inputs. */
     const cJSON *attributes;
     bool training;
+    const cJSON *optimizer; /* the recipe's, for the groups that it freezes; or NULL */
+    struct parallel_config parallel;
 };
 
 struct replica {
     const struct stage_job *job;
     struct compute compute;
+    struct parallel parallel;
     const struct precision *precision;
     struct dataset dataset;
     const cJSON *options; /* the model's */

@@ -4,15 +4,17 @@
 
 #include "base/memory.h"
 
-/* Every rank has all of a copied parameter, so they divide the writing of it. */
+/* Ranks that hold the same elements divide the writing of them. */
 static struct span share_to_save(const struct saver *saver, size_t index)
 {
     const struct parameters *parameters = saver->tensors->parameters;
     const struct stored_tensor *tensor = &saver->tensors->items[index];
+    int holders = parameter_holders(tensor->parameter, parameters->ranks);
+    struct span held = stored_tensor_held(tensor, parameters->rank, parameters->ranks);
+    struct span share =
+        span_share(held.count, parameters->ranks / holders, parameters->rank / holders);
 
-    if (tensor->parameter->spec.block_rows > 0)
-        return stored_tensor_held(tensor, parameters->rank, parameters->ranks);
-    return span_share(shape_elements(&tensor->shape), parameters->ranks, parameters->rank);
+    return (struct span){held.first + share.first, share.count};
 }
 
 /* The same shares get the same rooms every time. */

@@ -64,7 +64,7 @@ static int load_tensors(struct ckpt_reader *reader, const struct stored_tensors 
             .name = tensor->name,
             .shape = &tensor->shape,
             .elements = stored_tensor_held(tensor, job->rank, job->ranks),
-            .others_want_it = job->ranks > 1 && tensor->parameter->spec.block_rows == 0,
+            .others_want_it = parameter_holders(tensor->parameter, job->ranks) < job->ranks,
             .take = take_piece,
             .context = loading,
         };

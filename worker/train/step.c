@@ -17,13 +17,15 @@ int stepper_open(struct stepper *stepper, struct replica *replica, struct pt_err
     stepper->loss_scale = 1;
     graph_init(&stepper->micro_graph, device, replica->parameters.format);
     graph_init(&stepper->step_graph, device, replica->parameters.format);
+    stepper->micro_graph.lender = &stepper->traffic.lender;
+    stepper->step_graph.lender = &stepper->traffic.lender;
 
     stepper->host_tally = memory_allocate_pages(PAGE_BYTES);
     if (stepper->host_tally == NULL)
         return pt_fail(err, "out of memory");
 
     device->kernels->pin(device, stepper->host_tally, sizeof *stepper->host_tally);
-    return buckets_plan(&stepper->buckets, &replica->parameters, replica->compute.group, err);
+    return traffic_open(&stepper->traffic, &replica->parameters, &replica->parallel, err);
 }
 
 void stepper_close(struct stepper *stepper)
@@ -34,7 +36,7 @@ void stepper_close(struct stepper *stepper)
         device->kernels->unpin(device, stepper->host_tally);
 
     free(stepper->host_tally);
-    buckets_free(&stepper->buckets);
+    traffic_close(&stepper->traffic);
     graph_free(&stepper->micro_graph);
     graph_free(&stepper->step_graph);
 }
@@ -42,18 +44,21 @@ void stepper_close(struct stepper *stepper)
 static int begin(struct stepper *stepper, bool training, struct pt_error *err)
 {
     struct graph *graph = &stepper->step_graph;
-    struct tally tally = {
+    struct tally tallies[2] = {{
         .leaving = reporter_asked_to_leave(stepper->replica->job->reporter),
         .saving = stepper->wants_save,
-    };
+    }};
 
     graph_begin(graph, training);
     graph->loss_scale = stepper->loss_scale;
-    stepper->tally = graph_device_memory(graph, sizeof tally);
+    graph->flops = 0;
+    stepper->micro_graph.flops = 0;
+    stepper->tally = graph_device_memory(graph, sizeof tallies);
     if (graph_check(graph, err) < 0)
         return -1;
 
-    graph->kernels->upload(graph->device, stepper->tally, &tally, sizeof tally);
+    graph->kernels->upload(graph->device, stepper->tally, tallies, sizeof tallies);
+    stepper->spare_figures = stepper->tally[1].figures;
     return 0;
 }
 
@@ -63,7 +68,9 @@ static int end(struct stepper *stepper, struct pt_error *err)
     struct compute *compute = &stepper->replica->compute;
     struct device *device = compute->device;
     size_t bytes = sizeof *stepper->tally;
+    float flops = (float)(stepper->micro_graph.flops + stepper->step_graph.flops);
 
+    device->kernels->upload(device, &stepper->tally->flops, &flops, sizeof flops);
     if (comm_all_reduce(compute->group, (float *)stepper->tally, bytes / sizeof(float), err) < 0)
         return -1;
 
@@ -102,19 +109,39 @@ static void add_loss(struct stepper *stepper, const struct tensor *loss)
 }
 
 static int run_forward(struct stepper *stepper, const struct batch *batch, int64_t index,
-                       struct model_output *output, struct pt_error *err)
+                       float *figures, struct model_output *output, struct pt_error *err)
 {
     const struct model *model = stepper->replica->model;
     struct graph *graph = &stepper->micro_graph;
 
     graph_begin(graph, stepper->step_graph.training);
     graph->loss_scale = stepper->loss_scale;
-    *output = model->type->forward(model, graph, &batch->micro_batches[index], &batch->whole);
+    *output =
+        model->type->forward(model, graph, &batch->micro_batches[index], &batch->whole, figures);
     return graph_check(graph, err);
 }
 
-/* feature_gradients is read only when the output has features. The step's last pass completes the
- * parameters' gradients, so they can leave as it goes. */
+/* For a micro-batch that has been counted already. */
+static int repeat_forward(struct stepper *stepper, const struct batch *batch, int64_t index,
+                          struct model_output *output, struct pt_error *err)
+{
+    double flops = stepper->micro_graph.flops;
+    int status = run_forward(stepper, batch, index, stepper->spare_figures, output, err);
+
+    stepper->micro_graph.flops = flops;
+    return status;
+}
+
+/* The step's last pass completes the parameters' gradients. */
+static int run_tape(struct stepper *stepper, struct graph *graph, bool is_last,
+                    struct pt_error *err)
+{
+    traffic_turn_back(&stepper->traffic, is_last);
+    graph_backward(graph, &stepper->traffic.listener);
+    return graph_check(graph, err) < 0 ? -1 : traffic_flush(&stepper->traffic, err);
+}
+
+/* feature_gradients is read only when the output has features. */
 static int run_back(struct stepper *stepper, struct model_output output,
                     const float *feature_gradients, bool is_last, struct pt_error *err)
 {
@@ -124,9 +151,7 @@ static int run_back(struct stepper *stepper, struct model_output output,
         graph_seed_loss(graph, output.loss);
     if (output.features != NULL)
         graph_seed(graph, output.features, feature_gradients);
-
-    graph_backward(graph, is_last ? &stepper->buckets.listener : NULL);
-    return graph_check(graph, err);
+    return run_tape(stepper, graph, is_last, err);
 }
 
 /* Runs every micro-batch forward, adds their losses, and gives every rank all their features. The
@@ -144,7 +169,7 @@ static int gather_features(struct stepper *stepper, const struct batch *batch,
     };
 
     do {
-        if (run_forward(stepper, batch, index, last, err) < 0 ||
+        if (run_forward(stepper, batch, index, stepper->tally->figures, last, err) < 0 ||
             exchange_add(exchange, index, last->features, err) < 0)
             return -1;
         if (last->loss != NULL)
@@ -156,7 +181,7 @@ static int gather_features(struct stepper *stepper, const struct batch *batch,
 
 /* Forward and back, which leaves the features their gradient. */
 static int run_head(struct stepper *stepper, const struct batch *batch, struct tensor *features,
-                    struct pt_error *err)
+                    bool is_last, struct pt_error *err)
 {
     const struct model *model = stepper->replica->model;
     struct graph *graph = &stepper->step_graph;
@@ -171,8 +196,7 @@ static int run_head(struct stepper *stepper, const struct batch *batch, struct t
 
     add_loss(stepper, loss);
     graph_seed_loss(graph, loss);
-    graph_backward(graph, NULL);
-    return graph_check(graph, err);
+    return run_tape(stepper, graph, is_last, err);
 }
 
 static int train_with_head(struct stepper *stepper, const struct batch *batch, struct pt_error *err)
@@ -180,15 +204,21 @@ static int train_with_head(struct stepper *stepper, const struct batch *batch, s
     struct exchange exchange;
     struct model_output output;
 
-    if (gather_features(stepper, batch, &exchange, &output, err) < 0 ||
-        run_head(stepper, batch, &exchange.features, err) < 0 ||
+    if (gather_features(stepper, batch, &exchange, &output, err) < 0)
+        return -1;
+
+    /* Nothing before the head is trained. */
+    if (!tensor_wants_gradient(output.features) && !tensor_wants_gradient(output.loss))
+        return run_head(stepper, batch, &exchange.features, true, err);
+
+    if (run_head(stepper, batch, &exchange.features, false, err) < 0 ||
         exchange_reduce(&exchange, err) < 0)
         return -1;
 
     /* Last first, since that one needs no second forward pass. */
     for (int64_t index = batch->micro_batch_count - 1; index >= 0; index--) {
         if (index < batch->micro_batch_count - 1 &&
-            run_forward(stepper, batch, index, &output, err) < 0)
+            repeat_forward(stepper, batch, index, &output, err) < 0)
             return -1;
         if (run_back(stepper, output, exchange_gradients(&exchange, index), index == 0, err) < 0)
             return -1;
@@ -204,7 +234,7 @@ static int run_without_head(struct stepper *stepper, const struct batch *batch,
         bool is_last = index == batch->micro_batch_count - 1;
         struct model_output output;
 
-        if (run_forward(stepper, batch, index, &output, err) < 0)
+        if (run_forward(stepper, batch, index, stepper->tally->figures, &output, err) < 0)
             return -1;
 
         add_loss(stepper, output.loss);
@@ -214,15 +244,16 @@ static int run_without_head(struct stepper *stepper, const struct batch *batch,
     return 0;
 }
 
-/* Each rank takes a share of the gradients that all have, and all of those that are its own. Shares
- * are as aligned as parameters, since a GPU reads anything else slowly. */
+/* Each rank takes a share of the gradients that its copies have too, and all of those that are its
+ * own. Shares are as aligned as parameters, since a GPU reads anything else slowly. */
 static void add_gradient_squares(struct stepper *stepper)
 {
     const struct parameters *parameters = &stepper->replica->parameters;
     struct device *device = parameters->device;
+    const struct communicator *copies = stepper->replica->parallel.copies;
     int64_t shared = parameters->shared_gradient_count;
-    int64_t grain = PARAMETER_ALIGNMENT_FLOATS;
-    struct span grains = span_share(shared / grain, parameters->ranks, parameters->rank);
+    int64_t grain = PARAMETER_ALIGNMENT;
+    struct span grains = span_share(shared / grain, copies->size, copies->rank);
     const struct span spans[] = {
         {grains.first * grain, grains.count * grain},
         {shared, parameters->gradient_count - shared},
@@ -238,10 +269,10 @@ int step_train(struct stepper *stepper, const struct batch *batch, struct pt_err
     bool has_head = stepper->replica->model->type->head != NULL;
 
     if (begin(stepper, true, err) < 0 ||
-        (has_head ? train_with_head : run_without_head)(stepper, batch, err) < 0 ||
-        buckets_flush(&stepper->buckets, err) < 0)
+        (has_head ? train_with_head : run_without_head)(stepper, batch, err) < 0)
         return -1;
 
+    traffic_settle(&stepper->traffic);
     add_gradient_squares(stepper);
     return end(stepper, err);
 }
@@ -286,5 +317,20 @@ int step_evaluate(struct stepper *stepper, const struct batch *batch, void *eval
     int status = has_head ? evaluate_with_head(stepper, batch, evaluation, err)
                           : run_without_head(stepper, batch, err);
 
+    traffic_settle(&stepper->traffic);
     return status < 0 ? -1 : end(stepper, err);
+}
+
+int step_draw(struct stepper *stepper, const struct feed *feed, struct image *picture,
+              struct pt_error *err)
+{
+    const struct model *model = stepper->replica->model;
+    struct graph *graph = &stepper->micro_graph;
+
+    graph_begin(graph, false);
+
+    int status = model->type->draw(model, graph, feed, picture, err);
+
+    traffic_settle(&stepper->traffic);
+    return status < 0 ? -1 : graph_check(graph, err);
 }

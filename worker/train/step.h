@@ -9,12 +9,14 @@
 #pragma once
 
 #include "worker/train/batches.h"
-#include "worker/train/buckets.h"
+#include "worker/train/traffic.h"
 
 /* What the ranks add up in every step. */
 struct tally {
     float loss;
     float gradient_squares; /* of those that are stored, loss scale included */
+    float flops;            /* each pass counts once, however often it ran */
+    float figures[MODEL_MOST_FIGURES];
 
     /* Wishes that depend on a clock or a signal. Counted here, all act on them at the same step. */
     float leaving;
@@ -25,8 +27,9 @@ struct stepper {
     struct replica *replica;
     struct graph micro_graph; /* one micro-batch at a time */
     struct graph step_graph;  /* the head, and whatever lasts for the step */
-    struct buckets buckets;
+    struct traffic traffic;
     struct tally *tally;      /* on the device, until the next step */
+    float *spare_figures;     /* likewise: for a forward pass that is repeated */
     struct tally *host_tally; /* pinned */
 
     /* The caller's to set. */
@@ -39,7 +42,7 @@ int stepper_open(struct stepper *stepper, struct replica *replica, struct pt_err
 /* Accepts a zeroed stepper, and one that failed to open. */
 void stepper_close(struct stepper *stepper);
 
-/* Leaves the whole batch's gradients in the parameters. Fused parameters take their update. */
+/* Leaves the whole batch's gradients in this rank's slices. Fused parameters take their update. */
 int step_train(struct stepper *stepper, const struct batch *batch, struct pt_error *err);
 
 /* Computes nothing, and only adds up the ranks' wishes. */
@@ -51,3 +54,7 @@ int step_evaluate(struct stepper *stepper, const struct batch *batch, void *eval
 
 /* Follows each of those three. */
 int step_finish(struct stepper *stepper, struct tally *tally, struct pt_error *err);
+
+/* Between steps: the model's draw. */
+int step_draw(struct stepper *stepper, const struct feed *feed, struct image *picture,
+              struct pt_error *err);

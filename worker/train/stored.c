@@ -29,13 +29,15 @@ static struct pattern read_pattern(const char *name)
     return pattern;
 }
 
-static void add_tensors(struct buffer *list, const struct parameter *parameter, struct moment state)
+static void add_tensors(struct buffer *list, const struct parameter *parameter, int64_t first_held,
+                        struct moment state)
 {
     struct pattern pattern = read_pattern(parameter->name);
     struct stored_tensor tensor = {
         .shape = parameter->spec.shape,
         .parameter = parameter,
         .local = state.values,
+        .first_held = first_held,
         .format = parameter->tensor.format,
     };
     const char *choice = pattern.choices;
@@ -61,10 +63,12 @@ int stored_tensors_list(struct stored_tensors *list, const struct parameters *pa
     for (const struct parameter *each = parameters->first; each != NULL; each = each->next) {
         struct moment moments[OPTIMIZER_MAX_MOMENTS];
         int moment_count = optimizer != NULL ? optimizer_moments(optimizer, each, moments) : 0;
+        int64_t first_held = parameter_held(each, parameters->rank, parameters->ranks).first;
+        void *values = parameter_held_in(each, &each->bucket->run->stores[PLANE_VALUES]);
 
-        add_tensors(&items, each, (struct moment){"", each->tensor.values});
+        add_tensors(&items, each, first_held, (struct moment){"", values});
         for (int i = 0; i < moment_count; i++)
-            add_tensors(&items, each, moments[i]);
+            add_tensors(&items, each, first_held, moments[i]);
     }
 
     list->items = (struct stored_tensor *)items.data;
@@ -75,22 +79,16 @@ int stored_tensors_list(struct stored_tensors *list, const struct parameters *pa
 
 struct span stored_tensor_held(const struct stored_tensor *tensor, int rank, int ranks)
 {
-    int64_t columns = tensor->parameter->tensor.columns;
-    int64_t elements = shape_elements(&tensor->shape);
-    struct span rows = parameter_rows_of(tensor->parameter, rank, ranks);
-    int64_t first = rows.first * columns - tensor->first_element;
-    int64_t end = first + rows.count * columns;
+    struct span held = parameter_held(tensor->parameter, rank, ranks);
 
-    first = smaller(larger(first, 0), elements);
-    return (struct span){first, larger(smaller(end, elements) - first, 0)};
+    held.first -= tensor->first_element;
+    return span_within(held, shape_elements(&tensor->shape));
 }
 
 void *stored_tensor_address(const struct stored_tensor *tensor, int64_t element)
 {
-    const struct parameter *parameter = tensor->parameter;
-    int64_t first_held = parameter->rows.first * parameter->tensor.columns;
-
-    return format_at(tensor->format, tensor->local, tensor->first_element + element - first_held);
+    return format_at(tensor->format, tensor->local,
+                     tensor->first_element + element - tensor->first_held);
 }
 
 void stored_tensor_upload(const struct stored_tensor *tensor, struct device *device,

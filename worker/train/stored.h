@@ -13,6 +13,7 @@ struct stored_tensor {
     const struct parameter *parameter;
     int64_t first_element; /* among the parameter's global elements */
     void *local;           /* what this rank holds of the whole parameter, on the device */
+    int64_t first_held;    /* the parameter's global element that is there */
     enum format format;    /* of that; a file's is always fp32 */
 };
 

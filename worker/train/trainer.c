@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/machine.h"
 #include "pipeline/stages/outputs.h"
@@ -20,6 +21,7 @@ struct trainer {
     struct updater updater;
     struct stored_tensors state;
     struct validation validation;
+    struct pictures pictures;
 
     struct cadence cadence;
     struct ckpt_writer *writer;
@@ -41,8 +43,8 @@ static void plan_steps(struct trainer *trainer)
     trainer->updater.schedule = schedule_from(config->schedule, steps, epoch_steps);
     if (trainer->job->rank == 0 && trainer->updater.schedule.warmup_steps >= steps)
         reporter_warn(trainer->job->reporter,
-                      "schedule.warmup_steps is %" PRId64 " and the run has %" PRId64
-                      " steps, so the rate never reaches its peak; lower it, or train longer",
+                      "the schedule's warm-up has %" PRId64 " steps and the run has %" PRId64
+                      ", so the rate never reaches its peak; shorten it, or train longer",
                       trainer->updater.schedule.warmup_steps, steps);
 }
 
@@ -56,6 +58,8 @@ static int open_model(struct trainer *trainer, struct pt_error *err)
         .split = TRAINING_SPLIT,
         .precision = config->precision,
         .training = true,
+        .optimizer = config->optimizer,
+        .parallel = config->parallel,
     };
 
     if (replica_open(replica, trainer->job, &settings, err) < 0 ||
@@ -91,6 +95,13 @@ static int open_validation(struct trainer *trainer, struct pt_error *err)
     return validation_open(&trainer->validation, config->inputs, err);
 }
 
+static int open_pictures(struct trainer *trainer, struct pt_error *err)
+{
+    trainer->pictures.config = &trainer->config->pictures;
+    trainer->pictures.stepper = &trainer->updater.stepper;
+    return pictures_open(&trainer->pictures, err);
+}
+
 static int open_writer(struct trainer *trainer, struct pt_error *err)
 {
     const struct stage_job *job = trainer->job;
@@ -124,6 +135,7 @@ static void close_trainer(struct trainer *trainer)
     ckpt_writer_destroy(trainer->writer);
     release_step_memory(trainer);
     journal_close(&trainer->journal);
+    pictures_close(&trainer->pictures);
     validation_close(&trainer->validation);
     buffer_free(&trainer->updater.skips.steps);
     free(trainer->state.items);
@@ -135,7 +147,7 @@ static int restart_batches(struct trainer *trainer, struct pt_error *err)
     struct batch_settings settings = {
         .batch_size = trainer->config->batch_size,
         .micro_batch_size = trainer->config->micro_batch_size,
-        .shuffle = true,
+        .training = true,
         .seed = (uint64_t)trainer->config->seed,
         .first_step = trainer->now.step + 1,
         .last_step = trainer->updater.schedule.steps,
@@ -168,7 +180,7 @@ static int start_afresh(struct trainer *trainer, struct pt_error *err)
     trainer->now.loss_scale = (struct loss_scale){.value = (float)trainer->updater.scaling.initial};
     if (trainer->config->init_from != NULL)
         return init_from_load(&trainer->replica, trainer->config->init_from, err);
-    return first_weights_set(&trainer->replica, (uint64_t)trainer->config->seed, err);
+    return first_weights_set(&trainer->updater.stepper, (uint64_t)trainer->config->seed, err);
 }
 
 /* Goes to the newest sound checkpoint up to a step, or else to the beginning. The optimizer is
@@ -266,14 +278,18 @@ static int take_step(struct trainer *trainer, struct tally *tally, struct journa
         .step = batch->step,
         .epoch = batch->epoch,
         .batch = batch->hash,
-        .rate = optimizer_rate(trainer->updater.optimizer, trainer->replica.model->type->groups),
+        .rate = optimizer_rate(trainer->updater.optimizer),
         .step_s = machine_time_s() - started_s,
+        .samples = batch->whole.count,
+        .flops = tally->flops,
         .skipped = outcome == STEP_SKIPPED,
         .loss = tally->loss,
+        .model = trainer->replica.model->type,
         .gradient_norm = sqrtf(tally->gradient_squares) / now->loss_scale.value,
         .loss_scale = trainer->replica.precision->format == FORMAT_FP16 ? now->loss_scale.value : 0,
         .overflowed = outcome == STEP_OVERFLOWED,
     };
+    memcpy(line->figures, tally->figures, sizeof line->figures);
 
     if (outcome == STEP_APPLIED || outcome == STEP_OVERFLOWED) {
         loss_scale_advance(&now->loss_scale, &trainer->updater.scaling, line->overflowed);
@@ -375,6 +391,11 @@ static void tell_early_stop(const struct trainer *trainer)
 static int run_steps(struct trainer *trainer, struct pt_error *err)
 {
     for (;;) {
+        /* Like a validation, it follows the step's save, so a resume makes up for a lost one. */
+        if (pictures_are_due(&trainer->pictures, trainer->now.step) &&
+            pictures_draw(&trainer->pictures, trainer->now.step, err) < 0)
+            return -1;
+
         int outcome = validate_if_due(trainer, err);
 
         if (outcome != STAGE_DONE || trainer->now.step == trainer->updater.schedule.steps)
@@ -391,8 +412,16 @@ static int run_steps(struct trainer *trainer, struct pt_error *err)
     }
 }
 
-static void log_peak_memory(const struct device *device)
+/* The first figure includes the rooms that ZeRO borrows. */
+static void log_peak_memory(const struct trainer *trainer)
 {
+    const struct stepper *stepper = &trainer->updater.stepper;
+    const struct device *device = trainer->replica.compute.device;
+
+    printf("peak model and optimizer state: %zu bytes\n",
+           trainer->replica.parameters.reserved_bytes + stepper->traffic.rooms.peak_bytes);
+    printf("peak activations: %zu bytes\n",
+           stepper->micro_graph.heap.peak_bytes + stepper->step_graph.heap.peak_bytes);
     if (device->peak_bytes > 0)
         printf("peak device memory: %zu bytes\n", device->peak_bytes);
 }
@@ -402,6 +431,7 @@ static int train(struct trainer *trainer, struct pt_error *err)
     const struct stage_job *job = trainer->job;
 
     if (open_model(trainer, err) < 0 || open_validation(trainer, err) < 0 ||
+        open_pictures(trainer, err) < 0 ||
         skips_load(&trainer->updater.skips, job->output, err) < 0 ||
         resume(trainer, trainer->updater.schedule.steps, err) < 0 || open_writer(trainer, err) < 0)
         return -1;
@@ -411,7 +441,11 @@ static int train(struct trainer *trainer, struct pt_error *err)
     if (outcome < 0)
         return -1;
 
-    log_peak_memory(trainer->replica.compute.device);
+    log_peak_memory(trainer);
+    if (outcome == STAGE_DONE && !pictures_are_due(&trainer->pictures, trainer->now.step) &&
+        pictures_draw(&trainer->pictures, trainer->now.step, err) < 0)
+        return -1;
+
     reporter_phase(job->reporter, "saving");
     if (ckpt_writer_wait(trainer->writer, err) < 0)
         return -1;

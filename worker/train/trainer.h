@@ -4,6 +4,7 @@
 #include "pipeline/stage.h"
 #include "worker/train/cadence.h"
 #include "worker/train/loss_scale.h"
+#include "worker/train/pictures.h"
 #include "worker/train/validation.h"
 
 struct train_config {
@@ -13,6 +14,7 @@ struct train_config {
     int64_t batch_size;
     int64_t micro_batch_size;
     bool recompute;
+    struct parallel_config parallel;
     const char *precision;
     struct loss_scale_config loss_scale;
     int64_t epochs;
@@ -22,6 +24,7 @@ struct train_config {
     double clip_norm;
     struct option_choice schedule;
     struct validation_config validation;
+    struct pictures_config pictures;
     struct checkpoint_config checkpoint;
     int64_t max_skips;
 };

@@ -8,6 +8,12 @@ struct attention_node {
     struct attention attention;
 };
 
+/* Two products for each pair of rows, forward. */
+static double count_flops(const struct tensor *out)
+{
+    return 4 * (double)out->packing->pairs * (double)out->columns;
+}
+
 static void attention_backward(struct graph *graph, struct node *node)
 {
     struct attention_node *self = (struct attention_node *)node;
@@ -18,6 +24,7 @@ static void attention_backward(struct graph *graph, struct node *node)
         return;
 
     graph->kernels->attention_backward(graph->device, &self->attention, &gradients);
+    graph->flops += 2 * count_flops(&node->out);
     graph_pass_gradient(graph, self->qkv, gradients.qkv);
 }
 
@@ -28,6 +35,7 @@ struct tensor *attention(struct graph *graph, struct tensor *qkv, int64_t heads,
         .rows = qkv->rows,
         .columns = qkv->columns / 3,
         .format = qkv->format,
+        .is_constant = qkv->is_constant,
         .packing = qkv->packing,
     };
     struct attention_node *self = graph_record(graph, sizeof *self, attention_backward, like);
@@ -52,5 +60,6 @@ struct tensor *attention(struct graph *graph, struct tensor *qkv, int64_t heads,
     };
 
     graph->kernels->attention(graph->device, &self->attention);
+    graph->flops += count_flops(&like);
     return &self->node.out;
 }

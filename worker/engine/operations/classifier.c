@@ -36,6 +36,7 @@ struct tensor *classifier_train(struct graph *graph, struct tensor *x,
         return graph_nothing(graph);
 
     graph->kernels->classifier_train(graph->device, &classifier, &update);
+    graph->flops += 6 * (double)x->rows * (double)tensor_elements(layer->weight); /* 3 products */
     graph_pass_gradient(graph, x, update.feature_gradients);
     return loss;
 }

@@ -85,7 +85,8 @@ static void embedding_backward(struct graph *graph, struct node *node)
 {
     struct embedding_node *self = (struct embedding_node *)node;
 
-    add_table_gradient(graph, self);
+    if (tensor_wants_gradient(self->table))
+        add_table_gradient(graph, self);
     if (self->x != NULL) {
         graph_pass_gradient(graph, self->x, node->out.gradient);
         node->out.gradient = NULL;
@@ -127,6 +128,7 @@ struct tensor *embed(struct graph *graph, const struct packing *packing, struct 
         .rows = packing->sequences.rows,
         .columns = table->columns,
         .format = graph->format,
+        .is_constant = true,
         .packing = packing,
     };
 

@@ -9,8 +9,15 @@ static struct tensor output_like(const struct tensor *x, const struct linear_lay
         .rows = x->rows,
         .columns = layer->weight->rows,
         .format = x->format,
+        .is_constant = x->is_constant,
         .packing = x->packing,
     };
+}
+
+static void multiply(struct graph *graph, const struct matmul *product)
+{
+    graph->kernels->matmul(graph->device, product);
+    graph->flops += 2 * (double)product->rows * (double)product->columns * (double)product->depth;
 }
 
 static void read_layer(struct graph *graph, const struct linear_layer *layer)
@@ -53,9 +60,10 @@ static void add_parameter_gradients(struct graph *graph, const struct tensor *x,
         .format = x->format,
     };
 
-    graph->kernels->matmul(graph->device, &product);
+    if (tensor_wants_gradient(layer->weight))
+        multiply(graph, &product);
 
-    if (layer->bias != NULL) {
+    if (tensor_wants_gradient(layer->bias)) {
         struct row_sum sum = {x->rows, layer->weight->rows, out_gradient, layer->bias->gradient,
                               x->format};
 
@@ -86,6 +94,10 @@ static void run_back(struct graph *graph, struct tensor *x, const struct linear_
 {
     bool accumulate = x->gradient != NULL;
 
+    add_parameter_gradients(graph, x, layer, out_gradient);
+    if (x->is_constant)
+        return;
+
     if (!accumulate)
         x->gradient = graph_new_gradient(graph, x);
     if (graph->failed)
@@ -94,8 +106,7 @@ static void run_back(struct graph *graph, struct tensor *x, const struct linear_
     struct matmul product = backward_product(x, layer, out_gradient, x->gradient);
 
     product.accumulate = accumulate;
-    add_parameter_gradients(graph, x, layer, out_gradient);
-    graph->kernels->matmul(graph->device, &product);
+    multiply(graph, &product);
 }
 
 struct linear_node {
@@ -124,7 +135,7 @@ struct tensor *linear(struct graph *graph, struct tensor *x, const struct linear
 
     self->x = x;
     self->layer = *layer;
-    graph->kernels->matmul(graph->device, &product);
+    multiply(graph, &product);
     return &self->node.out;
 }
 
@@ -144,6 +155,9 @@ static void feed_forward_backward(struct graph *graph, struct node *node)
     struct feed_forward_node *self = (struct feed_forward_node *)node;
 
     add_parameter_gradients(graph, &self->hidden, &self->down, node->out.gradient);
+    if (self->x->is_constant && !tensor_wants_gradient(self->up.weight) &&
+        !tensor_wants_gradient(self->up.bias))
+        return;
 
     /* That was the last use of the hidden values, so their gradient takes their room. */
     void *hidden_gradient = self->hidden.values;
@@ -151,7 +165,7 @@ static void feed_forward_backward(struct graph *graph, struct node *node)
         backward_product(&self->hidden, &self->down, node->out.gradient, hidden_gradient);
 
     product.factors = self->slopes;
-    graph->kernels->matmul(graph->device, &product);
+    multiply(graph, &product);
     run_back(graph, self->x, &self->up, hidden_gradient);
 }
 
@@ -177,7 +191,7 @@ struct tensor *feed_forward(struct graph *graph, struct tensor *x, const struct 
 
     first.activation = activation;
     first.slopes = slopes;
-    graph->kernels->matmul(graph->device, &first);
-    graph->kernels->matmul(graph->device, &second);
+    multiply(graph, &first);
+    multiply(graph, &second);
     return &self->node.out;
 }

@@ -19,14 +19,15 @@ static void norm_backward(struct graph *graph, struct node *node)
     };
 
     gradients.in = graph_new_gradient(graph, self->x);
-    if (self->residual != NULL)
+    if (tensor_wants_gradient(self->residual))
         gradients.residual = graph_new_gradient(graph, self->residual);
     if (graph->failed)
         return;
 
+    self->norm.gain = self->layer.gain->values;
     graph->kernels->norm_backward(graph->device, &self->norm, &gradients);
     graph_pass_gradient(graph, self->x, gradients.in);
-    if (self->residual != NULL)
+    if (gradients.residual != NULL)
         graph_pass_gradient(graph, self->residual, gradients.residual);
 }
 
@@ -37,6 +38,7 @@ static struct tensor *normalize(struct graph *graph, struct tensor *residual, st
     void *normalized = graph_save(graph, tensor_bytes(x));
     float *inverse_deviations = graph_save(graph, float_bytes(x->rows));
 
+    graph_read_input(graph, residual);
     graph_read_parameter(graph, layer->gain);
     graph_read_parameter(graph, layer->bias);
     if (graph->failed)

@@ -25,6 +25,7 @@ struct tensor *mean_pool(struct graph *graph, struct tensor *x)
         .rows = packing->sequences.count,
         .columns = x->columns,
         .format = x->format,
+        .is_constant = x->is_constant,
         .packing = packing->pooled,
     };
     struct pool_node *self = graph_record(graph, sizeof *self, mean_pool_backward, like);

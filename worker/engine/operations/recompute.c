@@ -14,8 +14,10 @@ static void recompute(struct graph *graph, struct node *node)
 
     graph_unfold(graph, node);
 
+    double flops = graph->flops;
     struct tensor *result = self->function(graph, self->block, self->x);
 
+    graph->flops = flops;
     if (graph->failed)
         return;
 

@@ -53,8 +53,7 @@ static int open_encoder(struct label_encoder *encoder, struct pt_error *err)
 
 static void close_encoder(struct label_encoder *encoder)
 {
-    for (int i = 0; i < TEXT_ARRAYS; i++)
-        buffer_free(&encoder->feed.arrays[i]);
+    feed_free(&encoder->feed);
     free(encoder->vectors);
     free(encoder->mean);
     shard_set_close(encoder->input.set);
@@ -151,7 +150,7 @@ static int fill_classifier(struct label_encoder *encoder, struct reporter *repor
     const struct classifier_layer *classifier = &encoder->xc->classifier;
     const struct tensor *weight = classifier->weight;
 
-    for (int64_t batch = 0; batch < divide_up(weight->rows, BATCH_ROWS); batch++) {
+    for (int64_t batch = 0; batch < divide_up(encoder->xc->most_rank_labels, BATCH_ROWS); batch++) {
         struct span rows = span_block(weight->rows, BATCH_ROWS, batch);
         struct span labels = {classifier->first_label + rows.first, rows.count};
 

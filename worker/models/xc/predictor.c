@@ -88,7 +88,7 @@ static void *create(const struct model *model, const struct prediction_settings 
     return prediction;
 }
 
-static int add(void *state, const char *line, struct pt_error *err)
+static int add_line(void *state, const char *line, struct pt_error *err)
 {
     struct prediction *prediction = state;
     struct feed *batch = &prediction->batch;
@@ -189,7 +189,7 @@ static int answer(void *state, struct graph *graph, struct buffer *out, struct p
 
 const struct predictor xc_predictor = {
     .create = create,
-    .add = add,
+    .add = add_line,
     .answer = answer,
     .destroy = destroy,
 };

@@ -119,6 +119,7 @@ static void declare_head(struct xc *xc, const struct xc_config *config,
         scope_of_file(parameters, &groups[CLASSIFIER], "classifier"), "weight", spec);
 
     xc->classifier = (struct classifier_layer){&weight->tensor, weight->rows.first, &weight->sgd};
+    xc->most_rank_labels = parameter_rows_of(weight, 0, parameters->ranks).count;
 }
 
 static int declare_encoder(struct xc *xc, const cJSON *attributes, struct parameters *parameters,
@@ -187,7 +188,7 @@ static int check_numbering(const struct xc *xc, const cJSON *attributes, struct 
     return 0;
 }
 
-static int xc_attach(struct model *model, const struct dataset *dataset, struct pt_error *err)
+static int xc_attach(struct model *model, struct dataset *dataset, struct pt_error *err)
 {
     struct xc *xc = (struct xc *)model;
     const struct dataset_input *labels = &dataset->inputs[XC_LABELS_INPUT];
@@ -246,12 +247,14 @@ struct tensor *xc_features(const struct xc *xc, struct graph *graph, const struc
 }
 
 static struct model_output xc_forward(const struct model *model, struct graph *graph,
-                                      const struct feed *micro_batch, const struct feed *step)
+                                      const struct feed *micro_batch, const struct feed *step,
+                                      float *figures)
 {
     const struct xc *xc = (const struct xc *)model;
     struct tensor *x = xc_features(xc, graph, micro_batch);
 
     (void)step;
+    (void)figures;
     return (struct model_output){.features = dropout(graph, x, xc->dropout)};
 }
 
@@ -313,7 +316,8 @@ const struct model_type xc_model = {
     .groups = groups,
     .memory_remedy = "lower model.encoder.width or layers, or shrink the classifier with "
                      "model.bottleneck, optimizer.classifier.momentum 0, "
-                     "model.classifier_precision \"bf16\" or more ranks",
+                     "model.classifier_precision \"bf16\" or more ranks; those divide the encoder "
+                     "too with parallel.zero",
     .check = xc_check,
     .group_format = xc_group_format,
     .create = xc_create,

@@ -28,6 +28,7 @@ struct xc {
     double label_start;
     struct classifier_layer classifier;
     int64_t label_count;
+    int64_t most_rank_labels;
     double label_fingerprint; /* 0 where the files themselves number the labels */
 
     struct text_input text;

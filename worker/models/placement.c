@@ -1,0 +1,257 @@
+/* Laying declared parameters out in runs and buckets, and reserving their stores. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "worker/models/parameters.h"
+
+/* A bucket is full at 32 MiB, which hides a collective's latency. A small model's are full sooner,
+ * so that it has something to overlap too; and much sooner where a rank borrows room for several,
+ * which have to stay a small part of the model. */
+#define FULL_ELEMENTS (1 << 23)
+#define SMALL_MODEL_PARTS 4
+#define BORROWING_MODEL_PARTS 32
+
+/* The stages of ZeRO from which a rank keeps only its slices of these. */
+#define ZERO_GRADIENTS 2
+#define ZERO_WEIGHTS 3
+
+static int64_t room_of(const struct parameter *parameter)
+{
+    return round_up(tensor_elements(&parameter->tensor), PARAMETER_ALIGNMENT);
+}
+
+static bool is_copied(const struct parameter *parameter)
+{
+    return parameter->spec.block_rows == 0 && !parameter->group->fused;
+}
+
+static bool are_alike(const struct parameter *first, const struct parameter *second)
+{
+    return first->group == second->group && is_copied(first) == is_copied(second) &&
+           first->tensor.is_constant == second->tensor.is_constant &&
+           first->spec.decays == second->spec.decays && first->spec.format == second->spec.format &&
+           first->spec.is_table == second->spec.is_table &&
+           first->spec.is_matrix == second->spec.is_matrix;
+}
+
+static struct parameter_run *find_run(struct parameters *parameters, struct parameter *parameter)
+{
+    for (size_t i = 0; i < parameters->run_count; i++)
+        if (are_alike(parameters->runs[i].leader, parameter))
+            return &parameters->runs[i];
+
+    struct parameter_run *run = &parameters->runs[parameters->run_count++];
+
+    run->leader = parameter;
+    run->version = 1;
+    run->shards = is_copied(parameter) && parameters->zero > 0 ? parameters->shards : 1;
+    run->shard = parameters->rank % run->shards;
+    return run;
+}
+
+static int64_t filled(const struct bucket *bucket)
+{
+    return bucket->last != NULL ? bucket->last->offset + room_of(bucket->last) : 0;
+}
+
+static struct bucket *find_bucket(struct parameters *parameters, struct parameter_run *run,
+                                  int64_t full)
+{
+    if (run->last_bucket != NULL && filled(run->last_bucket) < full)
+        return run->last_bucket;
+
+    struct bucket *bucket = &parameters->buckets[parameters->bucket_count++];
+
+    *bucket = (struct bucket){run, {run->elements, 0}, .previous = run->last_bucket};
+    *(bucket->previous != NULL ? &bucket->previous->next : &run->first_bucket) = bucket;
+    run->last_bucket = bucket;
+    return bucket;
+}
+
+static void add_member(struct bucket *bucket, struct parameter *parameter)
+{
+    struct parameter_run *run = bucket->run;
+
+    parameter->bucket = bucket;
+    parameter->tensor.home = bucket;
+    parameter->offset = filled(bucket);
+
+    *(bucket->last != NULL ? &bucket->last->next_in_bucket : &bucket->first) = parameter;
+    bucket->last = parameter;
+    bucket->members++;
+    bucket->elements.count = round_up(filled(bucket), (int64_t)run->shards * PARAMETER_ALIGNMENT);
+    run->elements = bucket->elements.first + bucket->elements.count;
+}
+
+static int lay_out(struct parameters *parameters, struct pt_error *err)
+{
+    int64_t parts = parameters->zero >= ZERO_GRADIENTS ? BORROWING_MODEL_PARTS : SMALL_MODEL_PARTS;
+    int64_t copied = 0;
+    size_t count = 0;
+
+    for (const struct parameter *each = parameters->first; each != NULL; each = each->next) {
+        copied += is_copied(each) ? room_of(each) : 0;
+        count++;
+    }
+
+    parameters->runs = memory_allocate(count, sizeof *parameters->runs, err);
+    parameters->buckets = memory_allocate(count, sizeof *parameters->buckets, err);
+    if (parameters->runs == NULL || parameters->buckets == NULL)
+        return -1;
+
+    int64_t full = smaller(FULL_ELEMENTS, copied / parts);
+
+    for (struct parameter *each = parameters->first; each != NULL; each = each->next)
+        add_member(find_bucket(parameters, find_run(parameters, each), full), each);
+    return 0;
+}
+
+float *parameters_reserve(const struct parameters *parameters, int64_t floats, const char *purpose,
+                          struct pt_error *err)
+{
+    float *zeros = device_zeros(parameters->device, floats, err);
+
+    if (zeros == NULL)
+        parameters_explain_shortage(parameters, purpose, err);
+    return zeros;
+}
+
+int parameters_explain_shortage(const struct parameters *parameters, const char *purpose,
+                                struct pt_error *err)
+{
+    if (err->kind == PT_BAD_INPUT)
+        pt_reject(err, "%s; %s", err->text, parameters->memory_remedy);
+    return pt_wrap(err, "%s", purpose);
+}
+
+static int64_t elements_in(const struct store *store, const struct parameter_run *run)
+{
+    return store->is_whole ? run->elements : run->elements / run->shards;
+}
+
+int parameters_reserve_store(struct parameters *parameters, const struct parameter_run *run,
+                             struct store *store, const char *purpose, struct pt_error *err)
+{
+    size_t bytes = format_bytes(store->format, elements_in(store, run));
+
+    parameters->reserved_bytes += bytes;
+    store->data = parameters_reserve(parameters, (int64_t)(bytes / sizeof(float)), purpose, err);
+    return store->data != NULL ? 0 : -1;
+}
+
+/* Weights that only the optimizer reads are never kept whole. */
+static int place_weights(struct parameters *parameters, struct parameter_run *run,
+                         struct pt_error *err)
+{
+    const struct parameter *leader = run->leader;
+    struct store *values = &run->stores[PLANE_VALUES];
+    struct store *rounded = &run->stores[PLANE_ROUNDED];
+    bool is_rounded =
+        parameters->format != FORMAT_FP32 && !leader->group->fused && !leader->spec.is_table;
+
+    rounded->format = parameters->format;
+    rounded->is_whole = run->shards == 1 || parameters->zero < ZERO_WEIGHTS;
+    if (is_rounded && parameters_reserve_store(parameters, run, rounded,
+                                               "the 16-bit copy of the model's weights", err) < 0)
+        return -1;
+
+    values->format = leader->spec.format;
+    values->is_whole = run->shards == 1 || (rounded->is_whole && run_is_read(run, PLANE_VALUES));
+    return parameters_reserve_store(parameters, run, values, "the model's weights", err);
+}
+
+static bool stores_gradients(const struct parameter_run *run)
+{
+    return !run->leader->group->fused && !run->leader->tensor.is_constant;
+}
+
+/* Gives the copied runs, or else the others, their places from gradient_count on. */
+static void deal_gradients(struct parameters *parameters, bool copied)
+{
+    for (size_t i = 0; i < parameters->run_count; i++) {
+        struct parameter_run *run = &parameters->runs[i];
+        struct store *store = &run->stores[PLANE_GRADIENTS];
+
+        if (!stores_gradients(run) || is_copied(run->leader) != copied)
+            continue;
+
+        store->data = parameters->gradients + parameters->gradient_count;
+        parameters->gradient_count += elements_in(store, run);
+    }
+}
+
+/* They are one array, so that their norm is one sum. */
+static int place_gradients(struct parameters *parameters, struct pt_error *err)
+{
+    int64_t count = 0;
+
+    for (size_t i = 0; i < parameters->run_count; i++) {
+        struct parameter_run *run = &parameters->runs[i];
+        struct store *store = &run->stores[PLANE_GRADIENTS];
+
+        store->is_whole = run->shards == 1 || parameters->zero < ZERO_GRADIENTS;
+        count += stores_gradients(run) ? elements_in(store, run) : 0;
+    }
+
+    parameters->reserved_bytes += float_bytes(count);
+    parameters->gradients = parameters_reserve(parameters, count, "the model's gradients", err);
+    if (parameters->gradients == NULL)
+        return -1;
+
+    deal_gradients(parameters, true);
+    parameters->shared_gradient_count = parameters->gradient_count;
+    deal_gradients(parameters, false);
+    return 0;
+}
+
+static void point_at_whole_stores(const struct bucket *bucket)
+{
+    for (enum plane plane = 0; plane < PLANE_COUNT; plane++) {
+        void *whole = store_whole(&bucket->run->stores[plane], bucket);
+
+        if (whole != NULL)
+            bucket_point(bucket, plane, whole);
+    }
+}
+
+int parameters_place(struct parameters *parameters, bool training, struct pt_error *err)
+{
+    if (parameters->failed) {
+        *err = parameters->failure;
+        return -1;
+    }
+    if (lay_out(parameters, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < parameters->run_count; i++)
+        if (place_weights(parameters, &parameters->runs[i], err) < 0)
+            return -1;
+    if (training && place_gradients(parameters, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < parameters->bucket_count; i++)
+        point_at_whole_stores(&parameters->buckets[i]);
+    return 0;
+}
+
+void parameters_free(struct parameters *parameters)
+{
+    struct device *device = parameters->device;
+
+    while (parameters->first != NULL) {
+        struct parameter *next = parameters->first->next;
+
+        free(parameters->first);
+        parameters->first = next;
+    }
+
+    for (size_t i = 0; i < parameters->run_count; i++) {
+        device->kernels->release(device, parameters->runs[i].stores[PLANE_VALUES].data);
+        device->kernels->release(device, parameters->runs[i].stores[PLANE_ROUNDED].data);
+    }
+
+    if (device != NULL)
+        device->kernels->release(device, parameters->gradients);
+    free(parameters->buckets);
+    free(parameters->runs);
+}
