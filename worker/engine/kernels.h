@@ -77,7 +77,7 @@ struct row_sum {
     int64_t rows;
     int64_t columns;
     const void *in;
-    float *out; /* [columns] */
+    float *out; /* [columns], or NULL if nobody wants it */
     enum format format;
 };
 

@@ -89,112 +89,6 @@ START_TEST(products_match_their_sums)
 }
 END_TEST
 
-enum {
-    HEADS = 2,
-    HEAD_SIZE = 7,
-    WIDTH = HEADS * HEAD_SIZE,
-    TOKENS = 140
-};
-
-/* An empty sequence, and one of several blocks of queries. */
-static const int32_t offsets[] = {0, 1, 1, 132, TOKENS};
-
-/* A prefix means nothing unless causal. The last is longer than a block, and some sequences. */
-static const struct attention_mask masks[] = {
-    {false, 0}, {false, 3}, {true, 0}, {true, 3}, {true, 70}};
-
-struct attention_reference {
-    const float *qkv;
-    const float *out_gradients;
-    struct attention_mask mask;
-    float out[TOKENS * WIDTH];
-    float qkv_gradients[TOKENS * 3 * WIDTH];
-};
-
-static double dot(const float *a, const float *b)
-{
-    double sum = 0;
-
-    for (int i = 0; i < HEAD_SIZE; i++)
-        sum += (double)a[i] * b[i];
-    return sum;
-}
-
-static void add_multiple(float *to, double factor, const float *from)
-{
-    for (int i = 0; i < HEAD_SIZE; i++)
-        to[i] += (float)(factor * from[i]);
-}
-
-/* Adds one query's part of the output and of the gradients. */
-static void attend(struct attention_reference *self, int64_t first, int64_t end, int64_t row,
-                   int64_t head)
-{
-    const float *qkv = self->qkv;
-    int64_t query = row * 3 * WIDTH + head * HEAD_SIZE;
-    int64_t out = row * WIDTH + head * HEAD_SIZE;
-    double weights[TOKENS];
-    double total = 0;
-
-    for (int64_t other = first; other < end; other++) {
-        int64_t key = (other * 3 + 1) * WIDTH + head * HEAD_SIZE;
-        bool seen = !self->mask.causal || other <= row || other - first < self->mask.prefix;
-
-        weights[other] = seen ? exp(dot(qkv + query, qkv + key) / sqrt(HEAD_SIZE)) : 0;
-        total += weights[other];
-    }
-
-    for (int64_t other = first; other < end; other++)
-        add_multiple(self->out + out, weights[other] / total,
-                     qkv + (other * 3 + 2) * WIDTH + head * HEAD_SIZE);
-
-    for (int64_t other = first; other < end; other++) {
-        int64_t key = (other * 3 + 1) * WIDTH + head * HEAD_SIZE;
-        int64_t value = key + WIDTH;
-        const float *dy = self->out_gradients + out;
-        double weight = weights[other] / total;
-        double slope = weight * (dot(dy, qkv + value) - dot(dy, self->out + out)) / sqrt(HEAD_SIZE);
-
-        add_multiple(self->qkv_gradients + query, slope, qkv + key);
-        add_multiple(self->qkv_gradients + key, slope, qkv + query);
-        add_multiple(self->qkv_gradients + value, weight, dy);
-    }
-}
-
-START_TEST(attention_sees_its_own_sequence_through_its_mask)
-{
-    static struct attention_reference expected;
-    const int64_t count = (int64_t)TOKENS * WIDTH;
-    struct device *device = open_set(_i);
-    struct attention attention = {
-        .sequences = {4, TOKENS, 131, offsets},
-        .heads = HEADS,
-        .head_size = HEAD_SIZE,
-        .mask = masks[_i / KERNEL_SETS],
-    };
-    struct attention_gradients gradients;
-
-    attention.qkv = random_array(3 * count);
-    attention.out = random_array(count);
-    attention.log_sums = random_array((int64_t)TOKENS * HEADS);
-    gradients.out = random_array(count);
-    gradients.qkv = random_array(3 * count);
-
-    expected = (struct attention_reference){
-        .qkv = attention.qkv, .out_gradients = gradients.out, .mask = attention.mask};
-    for (int i = 0; i < 4; i++)
-        for (int64_t row = offsets[i]; row < offsets[i + 1]; row++)
-            for (int64_t head = 0; head < HEADS; head++)
-                attend(&expected, offsets[i], offsets[i + 1], row, head);
-
-    device->kernels->attention(device, &attention);
-    device->kernels->attention_backward(device, &attention, &gradients);
-    assert_close("out", attention.out, expected.out, count);
-    assert_close("gradients", gradients.qkv, expected.qkv_gradients, 3 * count);
-    close_set(device);
-}
-END_TEST
-
 START_TEST(dropout_drops_its_share_and_follows_the_row_s_key)
 {
     enum {
@@ -276,8 +170,6 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, the_functions_match_libm);
     tcase_add_loop_test(cases, products_match_their_sums, 0, KERNEL_SETS * COUNT_OF(products));
-    tcase_add_loop_test(cases, attention_sees_its_own_sequence_through_its_mask, 0,
-                        KERNEL_SETS * COUNT_OF(masks));
     tcase_add_loop_test(cases, dropout_drops_its_share_and_follows_the_row_s_key, 0, KERNEL_SETS);
     tcase_add_loop_test(cases, squares_are_summed_and_a_nan_anywhere_shows, 0, KERNEL_SETS);
     tcase_add_test(cases, an_unknown_kernel_set_is_refused);

@@ -110,6 +110,85 @@ static struct tensor *run_mean_pool(struct graph *graph, struct tensor *in)
     return mean_pool(graph, &in[0]);
 }
 
+static struct tensor *run_add(struct graph *graph, struct tensor *in)
+{
+    return add(graph, &in[0], &in[1]);
+}
+
+/* The branch is used up, and the residual gets a gradient both ways. */
+static struct tensor *run_pre_norm_block(struct graph *graph, struct tensor *in)
+{
+    struct tensor *x = dropout(graph, &in[0], 0.1);
+    struct tensor *change = layer_norm(graph, x, &(struct norm_layer){&in[1], &in[2], 1e-5});
+
+    return add(graph, x, linear(graph, change, &(struct linear_layer){.weight = &in[3]}));
+}
+
+static struct tensor *data(struct graph *graph, int64_t columns)
+{
+    float *values = test_random_floats(7, ROWS * columns, 1);
+    struct tensor *x = constant(graph, NULL, values, ROWS, columns);
+
+    free(values);
+    return x;
+}
+
+static struct tensor *run_constants(struct graph *graph, struct tensor *in)
+{
+    struct tensor *x = linear(graph, data(graph, 5), &(struct linear_layer){.weight = &in[0]});
+
+    x = add(graph, data(graph, 3), x);
+    return add(graph, x, data(graph, 3));
+}
+
+/* It leaves some rows out, and fills some in. */
+static struct tensor *take_some_rows(struct graph *graph, struct tensor *x, struct tensor *filler)
+{
+    int32_t ids[50];
+
+    for (int row = 0; row < 50; row++)
+        ids[row] = row % 4 == 0 ? -1 : row * 10 % ROWS;
+    return take_rows(graph, x, NULL, 50, ids, filler);
+}
+
+static struct tensor *run_take_rows(struct graph *graph, struct tensor *in)
+{
+    return take_some_rows(graph, &in[0], &in[1]);
+}
+
+static struct tensor *run_take_rows_without_filler(struct graph *graph, struct tensor *in)
+{
+    return take_some_rows(graph, &in[0], NULL);
+}
+
+static struct tensor *run_take_constant_rows(struct graph *graph, struct tensor *in)
+{
+    return take_some_rows(graph, data(graph, 5), &in[0]);
+}
+
+static struct tensor *run_cosine(struct graph *graph, struct tensor *in)
+{
+    return cosine_queries_and_keys(graph, &in[0], 2, &in[1]);
+}
+
+/* The product's values are used up. */
+static struct tensor *run_cosine_attention(struct graph *graph, struct tensor *in)
+{
+    struct tensor *qkv = linear(graph, &in[0], &(struct linear_layer){.weight = &in[1]});
+
+    qkv = cosine_queries_and_keys(graph, qkv, 2, &in[2]);
+    return attention(graph, qkv, 2, (struct attention_mask){0}, 0);
+}
+
+static struct tensor *run_squared_error(struct graph *graph, struct tensor *in)
+{
+    float *targets = test_random_floats(7, tensor_elements(&in[0]), 1);
+    struct tensor *loss = squared_error(graph, &in[0], targets, 0.3, NULL);
+
+    free(targets);
+    return loss;
+}
+
 /* One tensor read three times, and an operation whose result is never used. */
 static struct tensor *run_branches(struct graph *graph, struct tensor *in)
 {
@@ -172,6 +251,15 @@ static const struct operation_case operations[] = {
     {"add_embedding", run_add_embedding, {{ROWS, 3}, {TABLE_ROWS, 3}}},
     {"add_embedding of row 0", run_add_first_row, {{ROWS, 5}, {2, 5}}},
     {"mean_pool", run_mean_pool, {{ROWS, 9}}},
+    {"add", run_add, {{ROWS, 3}, {ROWS, 3}}},
+    {"pre-norm block", run_pre_norm_block, {{ROWS, 9}, {1, 9}, {1, 9}, {9, 9}}},
+    {"constants", run_constants, {{3, 5}}},
+    {"take_rows", run_take_rows, {{ROWS, 5}, {1, 5}}},
+    {"take_rows without filler", run_take_rows_without_filler, {{ROWS, 5}}},
+    {"take_rows of a constant", run_take_constant_rows, {{1, 5}}},
+    {"cosine_queries_and_keys", run_cosine, {{35, 42}, {1, 2}}},
+    {"cosine attention", run_cosine_attention, {{ROWS, 7}, {36, 7}, {1, 2}}},
+    {"squared_error", run_squared_error, {{7, 9}}},
     {"branches", run_branches, {{ROWS, 9}, {9, 9}, {1, 9}, {1, 9}, {1, 9}}},
     {"used-up input", run_used_up_input, {{ROWS, 9}, {9, 9}, {1, 9}, {1, 9}, {1, 9}}},
     {"nested recomputation", run_recomputed, {{ROWS, 9}, {9, 9}, {1, 9}, {1, 9}, {1, 9}}},
@@ -226,6 +314,15 @@ static struct tensor *run_forward(void)
     return bench.operation->run(&bench.graph, bench.inputs);
 }
 
+static void run_back(void)
+{
+    struct pt_error err;
+
+    graph_seed(&bench.graph, run_forward(), bench.weights);
+    graph_backward(&bench.graph, NULL);
+    assert_ok(graph_check(&bench.graph, &err));
+}
+
 static double objective_at(float *element, float value)
 {
     float kept = *element;
@@ -269,16 +366,11 @@ static void assert_gradient(struct tensor *input, const float *gradient, double 
 /* Two backward passes, so that a gradient which is overwritten instead of added to shows. */
 START_TEST(gradients_match_finite_differences)
 {
-    struct pt_error err;
-
     set_up(&operations[_i]);
     bench.weights = test_random_floats(99, tensor_elements(run_forward()), 1);
 
-    for (int pass = 0; pass < 2; pass++) {
-        graph_seed(&bench.graph, run_forward(), bench.weights);
-        graph_backward(&bench.graph, NULL);
-        assert_ok(graph_check(&bench.graph, &err));
-    }
+    run_back();
+    run_back();
 
     for (int i = 0; i < MOST_INPUTS && bench.inputs[i].rows > 0; i++)
         assert_gradient(&bench.inputs[i], bench.inputs[i].gradient, 2);
@@ -301,6 +393,56 @@ START_TEST(a_seeded_loss_gives_gradients_times_the_loss_scale)
     for (int i = 0; i < 3; i++)
         assert_gradient(&bench.inputs[i], bench.inputs[i].gradient, 1024);
     tear_down();
+}
+END_TEST
+
+START_TEST(a_scale_past_its_cap_gets_no_gradient)
+{
+    static const struct operation_case capped = {"capped", run_cosine, {{5, 42}, {1, 2}}};
+
+    set_up(&capped);
+    ((float *)bench.inputs[1].values)[1] = 5;
+    bench.weights = test_random_floats(99, tensor_elements(&bench.inputs[0]), 1);
+    run_back();
+
+    assert_gradient(&bench.inputs[0], bench.inputs[0].gradient, 1);
+    ck_assert(((float *)bench.inputs[1].gradient)[0] != 0);
+    ck_assert(((float *)bench.inputs[1].gradient)[1] == 0);
+    tear_down();
+}
+END_TEST
+
+static void assert_freezing_is_harmless(const struct operation_case *operation, int index)
+{
+    struct tensor *frozen = &bench.inputs[index];
+    float *expected[MOST_INPUTS];
+
+    set_up(operation);
+    bench.weights = test_random_floats(99, tensor_elements(run_forward()), 1);
+    run_back();
+
+    for (int i = 0; i < MOST_INPUTS; i++) {
+        struct tensor *input = &bench.inputs[i];
+
+        expected[i] = input->gradient;
+        input->gradient = input == frozen ? NULL : test_random_floats(0, tensor_elements(input), 0);
+    }
+    frozen->is_constant = true;
+    run_back();
+
+    ck_assert_ptr_null(frozen->gradient);
+    for (int i = 0; i < MOST_INPUTS; i++) {
+        if (&bench.inputs[i] != frozen)
+            ck_assert_mem_eq(bench.inputs[i].gradient, expected[i], tensor_bytes(&bench.inputs[i]));
+        free(expected[i]);
+    }
+    tear_down();
+}
+
+START_TEST(freezing_an_input_leaves_the_others_gradients_alone)
+{
+    for (int i = 0; i < MOST_INPUTS && operations[_i].shapes[i][0] > 0; i++)
+        assert_freezing_is_harmless(&operations[_i], i);
 }
 END_TEST
 
@@ -346,5 +488,8 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, gradients_match_finite_differences, 0, COUNT_OF(operations));
     tcase_add_test(cases, a_seeded_loss_gives_gradients_times_the_loss_scale);
+    tcase_add_test(cases, a_scale_past_its_cap_gets_no_gradient);
+    tcase_add_loop_test(cases, freezing_an_input_leaves_the_others_gradients_alone, 0,
+                        COUNT_OF(operations));
     tcase_add_test(cases, the_classifier_s_gradients_match_finite_differences);
 }

@@ -2,10 +2,13 @@
  *
  * Scores exist only for a block of queries, in the thread's scratch. The backward pass computes
  * them again, from the logarithms of the softmax's sums. */
+#include "worker/engine/cpu/kernels/attention_short.h"
 #include "worker/engine/cpu/kernels/functions.h"
-#include "worker/engine/cpu/kernels/set.h"
 
 #define BLOCK_QUERIES 64
+
+/* Beyond this many rows, the matrix library is quicker than attention_short.c. */
+#define MOST_SHORT_ROWS 64
 
 /* A row of scores is padded to this, so that its loops have no scalar remainder. */
 #define ROW_MULTIPLE 8
@@ -235,6 +238,22 @@ struct pass {
     void (*run)(const struct block *block);
 };
 
+static bool is_short(const struct attention *attention, int64_t rows)
+{
+    return rows <= MOST_SHORT_ROWS && !attention->mask.causal && attention->dropout.rate == 0;
+}
+
+static void run_short(const struct block *block)
+{
+    float *scratch = block->thread->scratch.floats;
+
+    if (block->gradients == NULL)
+        IN_SET(attend_short)(block->attention, block->keys, block->head, scratch);
+    else
+        IN_SET(attend_short_backward)
+        (block->attention, block->gradients, block->keys, block->head, scratch);
+}
+
 static void head_task(const void *arguments, int64_t index, struct cpu_thread *thread)
 {
     const struct pass *pass = arguments;
@@ -248,6 +267,11 @@ static void head_task(const void *arguments, int64_t index, struct cpu_thread *t
         .stride = round_up(offsets[1] - offsets[0], ROW_MULTIPLE),
     };
 
+    if (is_short(pass->attention, block.keys.count)) {
+        run_short(&block);
+        return;
+    }
+
     for (int64_t row = offsets[0]; row < offsets[1]; row += BLOCK_QUERIES) {
         block.queries = (struct span){row, smaller(BLOCK_QUERIES, offsets[1] - row)};
         pass->run(&block);
@@ -257,9 +281,12 @@ static void head_task(const void *arguments, int64_t index, struct cpu_thread *t
 static void run_pass(struct device *device, const struct pass *pass)
 {
     const struct sequences *sequences = &pass->attention->sequences;
+    int64_t block_floats = round_up(sequences->longest, ROW_MULTIPLE) * BLOCK_QUERIES * 2;
+    int64_t short_floats = IN_SET(short_scratch_floats)(
+        smaller(sequences->longest, MOST_SHORT_ROWS), pass->attention->head_size);
 
     cpu_run(device, sequences->count * pass->attention->heads, head_task, pass,
-            round_up(sequences->longest, ROW_MULTIPLE) * BLOCK_QUERIES * 2);
+            larger(block_floats, short_floats));
 }
 
 static void forward(struct device *device, const struct attention *attention)

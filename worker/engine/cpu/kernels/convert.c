@@ -1,10 +1,8 @@
-/* Copies and sums between fp32 and bf16. */
+/* Copies and sums, element by element, in fp32 and bf16. */
 #include <assert.h>
 #include <string.h>
 
 #include "worker/engine/cpu/kernels/set.h"
-
-#define TASK_ELEMENTS 4096
 
 static void store_fp32(float *restrict out, const float *restrict in, int64_t count,
                        bool accumulate)
@@ -48,7 +46,27 @@ static void convert(struct device *device, const struct conversion *conversion)
             TASK_ELEMENTS);
 }
 
+static void add_task(const void *arguments, int64_t index, struct cpu_thread *thread)
+{
+    const struct addition *addition = arguments;
+    struct span span = span_block(addition->count, TASK_ELEMENTS, index);
+    const float *left = floats_at(addition->left, span.first);
+    const float *right = floats_at(addition->right, span.first);
+    float *out = floats_at(addition->out, span.first);
+
+    (void)thread;
+#pragma omp simd
+    for (int64_t i = 0; i < span.count; i++)
+        out[i] = left[i] + right[i];
+}
+
+static void add(struct device *device, const struct addition *addition)
+{
+    cpu_run(device, divide_up(addition->count, TASK_ELEMENTS), add_task, addition, 0);
+}
+
 void IN_SET(install_convert)(struct kernels *table)
 {
     table->convert = convert;
+    table->add = add;
 }

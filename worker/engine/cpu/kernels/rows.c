@@ -3,8 +3,6 @@
 
 #include "worker/engine/cpu/kernels/set.h"
 
-#define TASK_ELEMENTS 4096
-
 static size_t row_bytes(int64_t columns)
 {
     return (size_t)columns * sizeof(float);
@@ -25,7 +23,8 @@ static void add_partials_task(const void *arguments, int64_t index, struct cpu_t
 
 void IN_SET(add_partials)(struct device *device, const struct partial_sums *sums)
 {
-    cpu_run(device, divide_up(sums->count, TASK_ELEMENTS), add_partials_task, sums, 0);
+    if (sums->out != NULL)
+        cpu_run(device, divide_up(sums->count, TASK_ELEMENTS), add_partials_task, sums, 0);
 }
 
 /* out is [tasks, columns]. */
@@ -167,11 +166,28 @@ static void scatter_rows(struct device *device, const struct scatter *scatter)
     cpu_run(device, row_tasks(scatter->rows), scatter_task, scatter, 0);
 }
 
-static void scale_row(float *out, const float *in, float factor, int64_t columns)
+static void take_task(const void *arguments, int64_t index, struct cpu_thread *thread)
 {
-#pragma omp simd
-    for (int64_t i = 0; i < columns; i++)
-        out[i] = in[i] * factor;
+    const struct row_choice *choice = arguments;
+    struct span rows = span_block(choice->rows, TASK_ROWS, index);
+    int64_t columns = choice->columns;
+
+    (void)thread;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        int64_t id = choice->ids[row];
+        const float *in = id >= 0 ? floats_at(choice->in, id * columns) : choice->filler;
+        float *out = floats_at(choice->out, row * columns);
+
+        if (in != NULL)
+            memcpy(out, in, row_bytes(columns));
+        else
+            memset(out, 0, row_bytes(columns));
+    }
+}
+
+static void take_rows(struct device *device, const struct row_choice *choice)
+{
+    cpu_run(device, row_tasks(choice->rows), take_task, choice, 0);
 }
 
 static void mean_pool_task(const void *arguments, int64_t sequence, struct cpu_thread *thread)
@@ -218,6 +234,7 @@ void IN_SET(install_rows)(struct kernels *table)
     table->dropout = drop;
     table->gather = gather_rows;
     table->scatter = scatter_rows;
+    table->take_rows = take_rows;
     table->mean_pool = mean_pool;
     table->mean_pool_backward = mean_pool_backward;
 }

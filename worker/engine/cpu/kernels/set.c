@@ -7,8 +7,10 @@ void IN_SET(cpu_install)(struct kernels *table)
     IN_SET(install_attention)(table);
     IN_SET(install_classifier)(table);
     IN_SET(install_convert)(table);
+    IN_SET(install_cosine)(table);
     IN_SET(install_matmul)(table);
     IN_SET(install_norm)(table);
     IN_SET(install_optimizers)(table);
     IN_SET(install_rows)(table);
+    IN_SET(install_squared_error)(table);
 }

@@ -11,10 +11,12 @@
 void IN_SET(install_attention)(struct kernels *table);
 void IN_SET(install_classifier)(struct kernels *table);
 void IN_SET(install_convert)(struct kernels *table);
+void IN_SET(install_cosine)(struct kernels *table);
 void IN_SET(install_matmul)(struct kernels *table);
 void IN_SET(install_norm)(struct kernels *table);
 void IN_SET(install_optimizers)(struct kernels *table);
 void IN_SET(install_rows)(struct kernels *table);
+void IN_SET(install_squared_error)(struct kernels *table);
 
 /* The sum of some vectors, in their order. */
 struct partial_sums {
@@ -22,7 +24,7 @@ struct partial_sums {
     int64_t count;
     const float *values; /* [parts, count] */
     bool accumulate;
-    float *out; /* [count] */
+    float *out; /* [count], or NULL if nobody wants it */
 };
 
 void IN_SET(add_partials)(struct device *device, const struct partial_sums *sums);
@@ -30,6 +32,7 @@ void IN_SET(add_partials)(struct device *device, const struct partial_sums *sums
 /* Rows to a task where each row is light work: enough to outweigh the call, and few enough that
  * the threads finish together. */
 #define TASK_ROWS 32
+#define TASK_ELEMENTS 4096 /* likewise, where rows do not matter */
 
 static inline int64_t row_tasks(int64_t rows)
 {
@@ -55,6 +58,13 @@ static inline void add_to(float *restrict out, const float *restrict in, int64_t
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)
         out[i] += in[i];
+}
+
+static inline void scale_row(float *out, const float *in, float factor, int64_t columns)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < columns; i++)
+        out[i] = in[i] * factor;
 }
 
 /* The weight after a step with no momentum. */

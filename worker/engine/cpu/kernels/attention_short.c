@@ -1,0 +1,278 @@
+/* Attention within a short sequence, with no mask and no dropout.
+ *
+ * A window of an image is so small that calling a matrix library, and summing along each row of
+ * scores, would cost more than the arithmetic. So here a vector's lanes are neighbouring queries:
+ * softmax needs no sum across lanes, and keys and values are read where they lie. */
+#include "worker/engine/cpu/kernels/attention_short.h"
+
+#include <string.h>
+
+#include "worker/engine/cpu/kernels/functions.h"
+
+#ifdef __AVX__
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+#define MOST_HELD_SUMS 8
+
+typedef float lanes __attribute__((vector_size(LANES * sizeof(float)), may_alias));
+typedef int32_t lane_bits __attribute__((vector_size(sizeof(lanes))));
+
+/* Numbers inside a larger matrix. Like strchr's result, they are as writable as that was. */
+struct view {
+    float *values;
+    int64_t rows;
+    int64_t columns;
+    int64_t row_step;
+    int64_t column_step;
+};
+
+static struct view transposed(struct view view)
+{
+    return (struct view){view.values, view.columns, view.rows, view.column_step, view.row_step};
+}
+
+/* From `first` on, as many as there are lanes. */
+static struct view lane_rows(struct view view, int64_t first)
+{
+    view.values += first * view.row_step;
+    view.rows = smaller(LANES, view.rows - first);
+    return view;
+}
+
+/* Lane i of vector j gets the view's [i, j], or 0 if it has no such row. */
+static void load_lanes(lanes *vectors, struct view view)
+{
+    if (view.rows == LANES && view.row_step == 1) {
+        for (int64_t j = 0; j < view.columns; j++)
+            memcpy(&vectors[j], view.values + j * view.column_step, sizeof(lanes));
+        return;
+    }
+
+    for (int64_t j = 0; j < view.columns; j++) {
+        const float *column = view.values + j * view.column_step;
+        lanes vector = {0};
+
+        for (int i = 0; i < LANES; i++)
+            vector[i] = i < view.rows ? column[i * view.row_step] : 0;
+        vectors[j] = vector;
+    }
+}
+
+static void store_lanes(struct view view, const lanes *vectors)
+{
+    if (view.rows == LANES && view.row_step == 1) {
+        for (int64_t j = 0; j < view.columns; j++)
+            memcpy(view.values + j * view.column_step, &vectors[j], sizeof(lanes));
+        return;
+    }
+
+    for (int64_t j = 0; j < view.columns; j++) {
+        float *column = view.values + j * view.column_step;
+
+        for (int i = 0; i < LANES; i++)
+            if (i < view.rows)
+                column[i * view.row_step] = vectors[j][i];
+    }
+}
+
+/* Inlined with a constant count, so that the sums stay in registers. */
+__attribute__((always_inline)) static inline void
+combine_rows(lanes *out, struct view weights, const lanes *in, int64_t first, int count)
+{
+    const float *column = weights.values + first * weights.row_step;
+    lanes sums[MOST_HELD_SUMS] = {0};
+
+    for (int64_t j = 0; j < weights.columns; j++)
+        for (int i = 0; i < count; i++)
+            sums[i] += column[i * weights.row_step + j * weights.column_step] * in[j];
+    for (int i = 0; i < count; i++)
+        out[first + i] = sums[i];
+}
+
+/* out[i] = the sum over j of weights[i, j] in[j] */
+static void combine(lanes *out, struct view weights, const lanes *in)
+{
+    int64_t row = 0;
+
+    for (; row + MOST_HELD_SUMS <= weights.rows; row += MOST_HELD_SUMS)
+        combine_rows(out, weights, in, row, MOST_HELD_SUMS);
+    for (; row + MOST_HELD_SUMS / 2 <= weights.rows; row += MOST_HELD_SUMS / 2)
+        combine_rows(out, weights, in, row, MOST_HELD_SUMS / 2);
+    for (; row < weights.rows; row++)
+        combine_rows(out, weights, in, row, 1);
+}
+
+/* One head of one sequence, or its gradients. Each view is [rows, head_size]. */
+struct head {
+    struct view queries;
+    struct view keys;
+    struct view values;
+    struct view out;
+};
+
+static struct head head_of(const struct attention *attention, const void *qkv, const void *out,
+                           struct span rows, int64_t head)
+{
+    int64_t size = attention->head_size;
+    int64_t width = attention->heads * size;
+    float *queries = floats_at(qkv, rows.first * 3 * width + head * size);
+
+    return (struct head){
+        .queries = {queries, rows.count, size, 3 * width, 1},
+        .keys = {queries + width, rows.count, size, 3 * width, 1},
+        .values = {queries + 2 * width, rows.count, size, 3 * width, 1},
+        .out = {floats_at(out, rows.first * width + head * size), rows.count, size, width, 1},
+    };
+}
+
+/* [rows, 1] */
+static struct view log_sums_of(const struct attention *attention, struct span rows, int64_t head)
+{
+    return (struct view){attention->log_sums + rows.first * attention->heads + head, rows.count, 1,
+                         attention->heads, 1};
+}
+
+static inline lanes exp_lanes(lanes x)
+{
+    float values[LANES];
+
+    memcpy(values, &x, sizeof x);
+#pragma omp simd
+    for (int i = 0; i < LANES; i++)
+        values[i] = exp_negative(values[i]);
+    memcpy(&x, values, sizeof x);
+    return x;
+}
+
+static inline lanes largest_lanes(const lanes *vectors, int64_t count)
+{
+    lanes largest = vectors[0];
+
+    for (int64_t j = 1; j < count; j++) {
+        lane_bits is_larger = vectors[j] > largest;
+
+        largest = (lanes)((is_larger & (lane_bits)vectors[j]) | (~is_larger & (lane_bits)largest));
+    }
+    return largest;
+}
+
+/* Of scale times the products. Returns the logarithms of the denominators. */
+static lanes softmax(lanes *products, int64_t count, float scale)
+{
+    lanes largest = largest_lanes(products, count);
+    lanes sum = {0};
+
+    for (int64_t key = 0; key < count; key++) {
+        products[key] = exp_lanes((products[key] - largest) * scale);
+        sum += products[key];
+    }
+
+    lanes reciprocal = 1.0F / sum;
+
+    for (int64_t key = 0; key < count; key++)
+        products[key] *= reciprocal;
+    for (int i = 0; i < LANES; i++)
+        sum[i] = logf(sum[i]);
+    return largest * scale + sum;
+}
+
+static float score_scale(const struct attention *attention)
+{
+    return 1.0F / sqrtf((float)attention->head_size);
+}
+
+void IN_SET(attend_short)(const struct attention *attention, struct span rows, int64_t head,
+                          float *scratch)
+{
+    struct head in = head_of(attention, attention->qkv, attention->out, rows, head);
+    lanes *weights = (lanes *)scratch;     /* [rows] */
+    lanes *columns = weights + rows.count; /* [head_size] */
+
+    for (int64_t first = 0; first < rows.count; first += LANES) {
+        load_lanes(columns, lane_rows(in.queries, first));
+        combine(weights, in.keys, columns);
+
+        lanes log_sums = softmax(weights, rows.count, score_scale(attention));
+
+        combine(columns, transposed(in.values), weights);
+        store_lanes(lane_rows(in.out, first), columns);
+        store_lanes(lane_rows(log_sums_of(attention, rows, head), first), &log_sums);
+    }
+}
+
+/* Turns products into softmax's weights, and the weights' gradients into the products'. */
+static void softmax_backward(lanes *products, lanes *gradients, int64_t count, lanes log_sums,
+                             float scale)
+{
+    lanes expected = {0};
+
+    for (int64_t key = 0; key < count; key++) {
+        products[key] = exp_lanes(products[key] * scale - log_sums);
+        expected += products[key] * gradients[key];
+    }
+    for (int64_t key = 0; key < count; key++)
+        gradients[key] = products[key] * (gradients[key] - expected) * scale;
+}
+
+/* Copies some queries' vectors into a [keys, queries] matrix, whose rows have room for all lanes.
+ */
+static void keep_pairs(struct view pairs, int64_t first_query, const lanes *vectors)
+{
+    for (int64_t key = 0; key < pairs.rows; key++)
+        memcpy(pairs.values + key * pairs.row_step + first_query, &vectors[key], sizeof(lanes));
+}
+
+/* to = pairs from. These sums run over the queries, so now the lanes are a head's columns. */
+static void mix_towards_keys(struct view to, struct view pairs, struct view from, lanes *scratch)
+{
+    lanes *sums = scratch + from.rows;
+
+    for (int64_t first = 0; first < from.columns; first += LANES) {
+        load_lanes(scratch, lane_rows(transposed(from), first));
+        combine(sums, pairs, scratch);
+        store_lanes(lane_rows(transposed(to), first), sums);
+    }
+}
+
+void IN_SET(attend_short_backward)(const struct attention *attention,
+                                   const struct attention_gradients *gradients, struct span rows,
+                                   int64_t head, float *scratch)
+{
+    struct head in = head_of(attention, attention->qkv, attention->out, rows, head);
+    struct head back = head_of(attention, gradients->qkv, gradients->out, rows, head);
+    int64_t count = rows.count;
+    int64_t stride = round_up(count, LANES);
+    struct view all_weights = {scratch, count, count, stride, 1};
+    struct view all_slopes = {scratch + count * stride, count, count, stride, 1};
+    lanes *weights = (lanes *)(scratch + 2 * count * stride); /* [rows] */
+    lanes *slopes = weights + count;                          /* [rows] */
+    lanes *columns = slopes + count;                          /* [head_size] */
+
+    for (int64_t first = 0; first < count; first += LANES) {
+        lanes log_sums;
+
+        load_lanes(&log_sums, lane_rows(log_sums_of(attention, rows, head), first));
+        load_lanes(columns, lane_rows(in.queries, first));
+        combine(weights, in.keys, columns);
+        load_lanes(columns, lane_rows(back.out, first));
+        combine(slopes, in.values, columns);
+
+        softmax_backward(weights, slopes, count, log_sums, score_scale(attention));
+        keep_pairs(all_weights, first, weights);
+        keep_pairs(all_slopes, first, slopes);
+
+        combine(columns, transposed(in.keys), slopes);
+        store_lanes(lane_rows(back.queries, first), columns);
+    }
+
+    mix_towards_keys(back.keys, all_slopes, in.queries, weights);
+    mix_towards_keys(back.values, all_weights, back.out, weights);
+}
+
+int64_t IN_SET(short_scratch_floats)(int64_t rows, int64_t head_size)
+{
+    return 2 * rows * round_up(rows, LANES) + (2 * rows + head_size) * LANES;
+}

@@ -1,0 +1,109 @@
+/* Queries and keys of fixed lengths, for cosine attention. */
+#include <string.h>
+
+#include "worker/engine/cpu/kernels/set.h"
+
+static float dot(const float *one, const float *other, int64_t count)
+{
+    float sum = 0;
+
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += one[i] * other[i];
+    return sum;
+}
+
+/* A row begins with 2 * heads vectors, its queries and its keys. These are their new lengths. */
+static const float *list_lengths(const struct cosine *cosine, struct cpu_thread *thread)
+{
+    float *lengths = thread->scratch.floats;
+
+    for (int64_t head = 0; head < cosine->heads; head++) {
+        lengths[head] = cosine_query_length(cosine->log_scales[head], cosine->head_size);
+        lengths[cosine->heads + head] = 1;
+    }
+    return lengths;
+}
+
+static void forward_row(const struct cosine *cosine, const float *lengths, int64_t row)
+{
+    int64_t size = cosine->head_size;
+    int64_t width = cosine->heads * size;
+    const float *in = floats_at(cosine->in, row * 3 * width);
+    float *out = floats_at(cosine->out, row * 3 * width);
+    float *inverse_lengths = cosine->inverse_lengths + row * 2 * cosine->heads;
+
+    for (int64_t vector = 0; vector < 2 * cosine->heads; vector++, in += size, out += size) {
+        inverse_lengths[vector] = cosine_inverse_length(dot(in, in, size));
+        scale_row(out, in, lengths[vector] * inverse_lengths[vector], size);
+    }
+    memcpy(out, in, (size_t)width * sizeof *out);
+}
+
+static void forward_task(const void *arguments, int64_t index, struct cpu_thread *thread)
+{
+    const struct cosine *cosine = arguments;
+    struct span rows = span_block(cosine->rows, TASK_ROWS, index);
+    const float *lengths = list_lengths(cosine, thread);
+
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++)
+        forward_row(cosine, lengths, row);
+}
+
+static void forward(struct device *device, const struct cosine *cosine)
+{
+    cpu_run(device, row_tasks(cosine->rows), forward_task, cosine, 2 * cosine->heads);
+}
+
+static void backward_row(const struct cosine *cosine, const struct cosine_gradients *gradients,
+                         const float *lengths, int64_t row)
+{
+    int64_t heads = cosine->heads;
+    int64_t size = cosine->head_size;
+    const float *inverse_lengths = cosine->inverse_lengths + row * 2 * heads;
+
+    for (int64_t vector = 0; vector < 2 * heads; vector++) {
+        const float *out = floats_at(cosine->out, (row * 3 * heads + vector) * size);
+        float *gradient = floats_at(gradients->qkv, (row * 3 * heads + vector) * size);
+        float product = dot(gradient, out, size);
+        struct cosine_slope slope =
+            cosine_slope_of(lengths[vector], inverse_lengths[vector], product);
+
+#pragma omp simd
+        for (int64_t i = 0; i < size; i++)
+            gradient[i] = slope.factor * (gradient[i] - slope.along * out[i]);
+
+        if (vector < heads && gradients->log_scales != NULL)
+            gradients->log_scales[row * heads + vector] =
+                cosine_scale_term(cosine->log_scales[vector], product);
+    }
+}
+
+struct backward_arguments {
+    const struct cosine *cosine;
+    const struct cosine_gradients *gradients;
+};
+
+static void backward_task(const void *arguments, int64_t index, struct cpu_thread *thread)
+{
+    const struct backward_arguments *given = arguments;
+    struct span rows = span_block(given->cosine->rows, TASK_ROWS, index);
+    const float *lengths = list_lengths(given->cosine, thread);
+
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++)
+        backward_row(given->cosine, given->gradients, lengths, row);
+}
+
+static void backward(struct device *device, const struct cosine *cosine,
+                     const struct cosine_gradients *gradients)
+{
+    struct backward_arguments arguments = {cosine, gradients};
+
+    cpu_run(device, row_tasks(cosine->rows), backward_task, &arguments, 2 * cosine->heads);
+}
+
+void IN_SET(install_cosine)(struct kernels *table)
+{
+    table->cosine = forward;
+    table->cosine_backward = backward;
+}
