@@ -19,6 +19,19 @@ static const struct {
     {"giant", {48, 1664, 8192, 16}},  {"22b", {48, 6144, 24576, 48}},
 };
 
+#define SIZE(f) OPTION_FIELD(struct swin_sizes, f)
+static const struct option size_options[] = {
+    {SIZE(layers), .type = OPTION_INTEGER, .min = 1, .max = 1024,
+     .help = "Number of blocks. Every second one has shifted windows."},
+    {SIZE(width), .type = OPTION_INTEGER, .min = 1, .max = 65536,
+     .help = "Size of each token's vector."},
+    {SIZE(heads), .type = OPTION_INTEGER, .min = 1, .max = 1024,
+     .help = "Attention heads, which must divide the width."},
+    {SIZE(inner_width), .type = OPTION_INTEGER, .min = 1, .max = 262144,
+     .help = "Size of the feed-forward layer; four times the width if only that is given."},
+    {0},
+};
+
 #define AXIS(f) OPTION_FIELD(struct swin_periodic, f)
 static const struct option periodic_options[] = {
     {AXIS(height), .type = OPTION_BOOLEAN, .preset = "false",
@@ -29,15 +42,11 @@ static const struct option periodic_options[] = {
 };
 
 #define FIELD(f) OPTION_FIELD(struct swin_config, f)
-#define SIZE(f) .key = #f, .offset = offsetof(struct swin_config, sizes.f), .type = OPTION_INTEGER
 const struct option swin_options[] = {
     {FIELD(preset), .type = OPTION_STRING, .preset = "\"tiny\"",
-     .help = "Gives the four sizes below: " PRESET_NAMES "."},
-    {SIZE(layers), .min = 1, .max = 1024, .help = "Number of blocks. Every second one is shifted."},
-    {SIZE(width), .min = 1, .max = 65536, .help = "Size of a token's vector."},
-    {SIZE(inner_width), .min = 1, .max = 262144,
-     .help = "Size inside the feed-forward layers. If only width is given, four times that."},
-    {SIZE(heads), .min = 1, .max = 1024, .help = "Attention heads. They must divide width."},
+     .help = "Gives the encoder's sizes: " PRESET_NAMES "."},
+    {FIELD(encoder), .type = OPTION_OBJECT, .fields = size_options,
+     .help = "Sizes that replace the preset's."},
     {FIELD(patch_size), .type = OPTION_INTEGER, .preset = "16", .min = 1, .max = 256,
      .help = "Pixels a side of the patch that makes one token."},
     {FIELD(window_size), .type = OPTION_INTEGER, .preset = "7", .min = 1, .max = 16384,
@@ -84,7 +93,7 @@ static int complete_sizes(struct swin_sizes *sizes, const char *name, struct pt_
 
     if (sizes->width % sizes->heads != 0)
         return pt_reject(err,
-                         "model.heads: %" PRId64 " does not divide the width, %" PRId64
+                         "model.encoder.heads: %" PRId64 " does not divide the width, %" PRId64
                          "; change one of them",
                          sizes->heads, sizes->width);
     return 0;
@@ -104,7 +113,7 @@ int swin_config_read(struct swin_config *config, const cJSON *options, struct pt
     if (!swin_config_is_cosine(config) && strcmp(config->attention, "scaled") != 0)
         return pt_reject(err, "model.attention: cannot be '%s'; use \"scaled\" or \"cosine\"",
                          config->attention);
-    if (complete_sizes(&config->sizes, config->preset, err) < 0)
+    if (complete_sizes(&config->encoder, config->preset, err) < 0)
         return -1;
     return image_config_check(&config->image, config->patch_size, err);
 }

@@ -18,7 +18,7 @@ struct swin_periodic {
 
 struct swin_config {
     const char *preset;
-    struct swin_sizes sizes;
+    struct swin_sizes encoder;
     int64_t patch_size;
     int64_t window_size;
     int64_t window_height;

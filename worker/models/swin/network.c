@@ -56,7 +56,7 @@ static struct norm_layer declare_branch_norm(struct scope scope, const char *nam
 static void declare_block(struct swin_block *block, struct scope scope,
                           const struct swin_config *config)
 {
-    const struct swin_sizes *sizes = &config->sizes;
+    const struct swin_sizes *sizes = &config->encoder;
     int64_t width = sizes->width;
 
     block->heads = sizes->heads;
@@ -80,10 +80,10 @@ int swin_network_declare(struct swin_network *network, struct parameters *parame
     struct scope embedding = scope_of_file(parameters, &swin_groups[SWIN_EMBEDDING], "model");
     struct scope blocks = scope_of_file(parameters, &swin_groups[SWIN_BLOCKS], "model");
     struct scope head = scope_of_file(parameters, &swin_groups[SWIN_HEAD], "model");
-    int64_t width = config->sizes.width;
+    int64_t width = config->encoder.width;
 
     network->patch_values = images->patch_values;
-    network->block_count = config->sizes.layers;
+    network->block_count = config->encoder.layers;
     network->blocks = memory_allocate((size_t)network->block_count, sizeof *network->blocks, err);
     if (network->blocks == NULL)
         return -1;

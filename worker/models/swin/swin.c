@@ -163,7 +163,7 @@ static struct model_output swin_forward(const struct model *model, struct graph 
     return (struct model_output){.loss = loss};
 }
 
-/* A sample to a column: its input, above its target, above the model's output. */
+/* A row for each sample: its input, its target and the model's output. */
 static int swin_draw(const struct model *model, struct graph *graph, const struct feed *feed,
                      struct image *picture, struct pt_error *err)
 {
@@ -172,19 +172,19 @@ static int swin_draw(const struct model *model, struct graph *graph, const struc
     struct tensor *output = trade_rows(graph, division->group, predict(swin, graph, feed),
                                        division->collect, feed->count, NULL);
     const float *outputs = values_fetch(graph, output, err);
-    const float *rows[] = {floats_of(feed, INPUTS), targets_of(swin, feed), outputs};
+    const float *columns[] = {floats_of(feed, INPUTS), targets_of(swin, feed), outputs};
 
     if (outputs == NULL)
         return -1;
     if (division->group->rank > 0)
         return 0;
-    if (image_input_start_sheet(&swin->images, COUNT_OF(rows), feed->count, picture, err) < 0)
+    if (image_input_start_sheet(&swin->images, feed->count, COUNT_OF(columns), picture, err) < 0)
         return -1;
 
-    for (int row = 0; row < (int)COUNT_OF(rows); row++)
+    for (int column = 0; column < (int)COUNT_OF(columns); column++)
         for (int64_t sample = 0; sample < feed->count; sample++)
-            image_input_draw(&swin->images, rows[row] + sample * sample_values(swin), row, sample,
-                             picture);
+            image_input_draw(&swin->images, columns[column] + sample * sample_values(swin), sample,
+                             column, picture);
     return 0;
 }
 
@@ -196,7 +196,7 @@ const struct model_type swin_model = {
                 swin_options},
     .inputs = inputs,
     .groups = swin_groups,
-    .memory_remedy = "take a smaller model.preset, lower model.width or layers, or raise "
+    .memory_remedy = "take a smaller model.preset, lower model.encoder.width or layers, or raise "
                      "parallel.zero and add ranks",
     .figures = figures,
     .splits_sequences = true,
