@@ -17,7 +17,7 @@ struct shape {
 };
 
 /* The tensor cores take 16 rows at a time, 64 to a block, and stage 80 or 96; the ordinary cores
- * take 32 rows and 64 columns. */
+ * take 32 rows and 64 columns, or in fp32 a thread takes a row, up to 16 long and 16 or 32 wide. */
 static const struct shape shapes[] = {
     /* Nothing to do, in every way. */
     {.count = 0, .heads = 2, .head_size = 8},
@@ -41,6 +41,11 @@ static const struct shape shapes[] = {
     {3, {64, 63, 65}, .heads = 1, .head_size = 8},
     {3, {21, 110, 3}, .heads = 1, .head_size = 16, .rate = 0.1F},
 
+    /* Windows of an image, and their regions. */
+    {12, {16, 8, 8, 4, 4, 0, 4, 4, 16, 1, 2, 16}, .heads = 2, .head_size = 4},
+    {2, {16, 3}, .heads = 1, .head_size = 32, .rate = 0.1F, .mask = {true, 2}},
+    {2, {5, 9}, .heads = 2, .head_size = 17, .mask = {true, 0}},
+
     /* Masks. A prefix means nothing unless causal, and may be longer than any sequence. */
     {3, {5, 101, 17}, .heads = 1, .head_size = 8, .rate = 0.1F, .mask = {true, 0}},
     {4, {3, 70, 0, 20}, .heads = 2, .head_size = 8, .rate = 0.1F, .mask = {true, 5}},
@@ -52,6 +57,7 @@ static const struct shape shapes[] = {
     /* Scores whose exponentials overflow a float, and peaks that move. */
     {2, {50, 20}, .heads = 1, .head_size = 8, .magnitude = 10},
     {2, {50, 20}, .heads = 1, .head_size = 8, .mask = {true, 0}, .magnitude = 10},
+    {2, {16, 7}, .heads = 1, .head_size = 8, .magnitude = 10},
 };
 
 static const struct shape large_shapes[] = {
@@ -61,6 +67,8 @@ static const struct shape large_shapes[] = {
      .head_size = 64,
      .rate = 0.1F},
     {3, {700, 50, 333}, .heads = 4, .head_size = 64, .rate = 0.1F},
+    {2, {1024, 1024}, .heads = 24, .head_size = 43},
+    {512, {16, 8, 8, 4, 4, 4, 4, 16, 16, 16, 16, 16}, .heads = 4, .head_size = 16},
     {2, {2048, 129}, .heads = 2, .head_size = 128, .mask = {true, 200}},
 };
 

@@ -15,15 +15,8 @@
 
 static void assert_near(const float *actual, const float *expected, int count, enum format format)
 {
-    double errors = 0;
-    double squares = 0;
-
-    for (int i = 0; i < count; i++) {
-        errors += pow((double)actual[i] - expected[i], 2);
-        squares += pow((double)expected[i], 2);
-    }
-    ck_assert_double_le(sqrt(errors),
-                        (ALLOWED_ROUNDOFFS * number_roundoff(format) + 1e-4) * sqrt(squares));
+    ck_assert_double_le(number_distance(actual, expected, count),
+                        ALLOWED_ROUNDOFFS * number_roundoff(format) + 1e-4);
 }
 
 /* Returns false if the device lacks the format. */

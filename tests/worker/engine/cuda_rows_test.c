@@ -1,5 +1,5 @@
 /* The kernels that go row by row, on CUDA against the CPU: sums, dropout, gather and scatter,
- * pooling, and the norm. */
+ * taking, pooling, the norm, and the squared error. */
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -128,6 +128,71 @@ static void scatter_rows(struct trial *trial, const void *shape)
     trial->kernels->scatter(trial->device, &scatter);
 }
 
+static void add(struct trial *trial, const void *shape)
+{
+    struct addition addition = {.count = describe(trial, "add", shape), .format = trial->format};
+
+    addition.left = trial_activations(trial, "left", addition.count);
+    addition.right = trial_activations(trial, "right", addition.count);
+    addition.out = trial_activations(trial, "sum", addition.count);
+    trial->kernels->add(trial->device, &addition);
+    trial_expect_exact(trial, addition.out, 1);
+}
+
+/* Backwards, with every third left to the filler. */
+static const int32_t *list_choices(struct trial *trial, int rows)
+{
+    int32_t *values = calloc((size_t)rows + 1, sizeof *values);
+
+    ck_assert_ptr_nonnull(values);
+    for (int row = 0; row < rows; row++)
+        values[row] = row % 3 == 1 ? -1 : rows - 1 - row;
+
+    const int32_t *list = trial_integers(trial, "ids", values, rows);
+
+    free(values);
+    return list;
+}
+
+static void take(struct trial *trial, const void *shape)
+{
+    const struct matrix_shape *size = shape;
+    int64_t count = describe(trial, "take_rows", size);
+    struct row_choice choice = {
+        .rows = size->rows, .columns = size->columns, .format = trial->format};
+
+    choice.in = trial_activations(trial, "in", count);
+    choice.ids = list_choices(trial, size->rows);
+    choice.out = trial_activations(trial, "with zeros", count);
+    trial->kernels->take_rows(trial->device, &choice);
+    trial_expect_exact(trial, choice.out, 1);
+
+    choice.filler = trial_random(trial, "filler", choice.columns);
+    choice.out = trial_activations(trial, "with the filler", count);
+    trial->kernels->take_rows(trial->device, &choice);
+    trial_expect_exact(trial, choice.out, 1);
+}
+
+static void square_errors(struct trial *trial, const void *shape)
+{
+    int64_t count = describe(trial, "squared_error and its backward pass", shape);
+    struct squared_error error = {.count = count, .factor = 0.3F, .format = trial->format};
+    struct squared_error_gradients gradients;
+
+    error.in = trial_activations(trial, "in", count);
+    error.targets = trial_random(trial, "targets", count);
+    error.loss = trial_random(trial, "loss alone", 1);
+    trial->kernels->squared_error(trial->device, &error);
+
+    error.loss = trial_random(trial, "loss", 1);
+    error.absolute = trial_random(trial, "absolute error", 1);
+    trial->kernels->squared_error(trial->device, &error);
+
+    gradients.loss = trial_between(trial, "loss's gradient", 1, 2, 3);
+    gradients.in = trial_activations(trial, "in's gradient", count);
+    trial->kernels->squared_error_backward(trial->device, &error, &gradients);
+}
+
 /* Some are empty, the first and the last among them. */
 static struct sequences cut_into_sequences(struct trial *trial, int rows)
 {
@@ -228,6 +293,29 @@ static void norm_fused_backward(struct trial *trial, const void *shape)
     normalize_backward(trial, shape, true);
 }
 
+/* With neither, and then with one at a time, of the parameters' gradients. */
+static void norm_frozen_backward(struct trial *trial, const void *shape)
+{
+    int64_t count = describe(trial, "norm_backward with frozen parameters", shape);
+    struct norm norm = start_norm(trial, shape, false);
+    struct norm_gradients gradients = {0};
+
+    gradients.out = trial_activations(trial, "out's gradient", count);
+    gradients.in = trial_activations(trial, "in's gradient", count);
+    trial->kernels->norm_backward(trial->device, &norm, &gradients);
+
+    gradients.gain = trial_random(trial, "gain's gradient", norm.columns);
+    trial->kernels->norm_backward(trial->device, &norm, &gradients);
+
+    gradients.gain = NULL;
+    gradients.bias = trial_random(trial, "bias's gradient", norm.columns);
+    trial->kernels->norm_backward(trial->device, &norm, &gradients);
+}
+
+/* These know only whether a row is whole packs, or add nothing that depends on its width. */
+static trial_body *const plain_bodies[] = {add, take, square_errors, norm_frozen_backward};
+static const struct matrix_shape plain_shapes[] = {{0, 5}, {5, 0}, {1, 1}, {7, 33}, {17, 72}};
+
 static trial_body *const bodies[] = {
     sum,        drop,       gather_rows,         scatter_rows,        average,
     norm_alone, norm_fused, norm_alone_backward, norm_fused_backward,
@@ -237,6 +325,20 @@ START_TEST(row_kernels_match)
 {
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         trial_compare(bodies[_i / FORMAT_COUNT], &shapes[i], _i % FORMAT_COUNT);
+}
+END_TEST
+
+START_TEST(plain_row_kernels_match)
+{
+    for (size_t i = 0; i < COUNT_OF(plain_shapes); i++)
+        trial_compare(plain_bodies[_i / FORMAT_COUNT], &plain_shapes[i], _i % FORMAT_COUNT);
+}
+END_TEST
+
+/* More elements than the grid has threads, without packs. */
+START_TEST(a_long_squared_error_matches)
+{
+    trial_compare(square_errors, &(struct matrix_shape){1, 131101}, FORMAT_FP32);
 }
 END_TEST
 
@@ -251,9 +353,12 @@ START_TEST(row_kernels_match_at_real_sizes)
     if (!trial_has_real_gpu("row kernels at real sizes"))
         return;
 
-    for (size_t body = 0; body < COUNT_OF(bodies); body++)
-        for (size_t i = 0; i < COUNT_OF(large_shapes); i++)
+    for (size_t i = 0; i < COUNT_OF(large_shapes); i++) {
+        for (size_t body = 0; body < COUNT_OF(bodies); body++)
             trial_compare(bodies[body], &large_shapes[i], _i);
+        for (size_t body = 0; body < COUNT_OF(plain_bodies); body++)
+            trial_compare(plain_bodies[body], &large_shapes[i], _i);
+    }
 }
 END_TEST
 
@@ -261,6 +366,8 @@ void test_add_cases(TCase *cases)
 {
     trial_require_cuda();
     tcase_add_loop_test(cases, row_kernels_match, 0, COUNT_OF(bodies) * FORMAT_COUNT);
+    tcase_add_loop_test(cases, plain_row_kernels_match, 0, COUNT_OF(plain_bodies) * FORMAT_COUNT);
+    tcase_add_test(cases, a_long_squared_error_matches);
     tcase_add_loop_test(cases, tall_sums_match, 0, FORMAT_COUNT);
     tcase_add_loop_test(cases, row_kernels_match_at_real_sizes, 0, FORMAT_COUNT);
 }

@@ -77,3 +77,15 @@ const char *number_format_name(enum format format)
 {
     return format == FORMAT_BF16 ? "bf16" : format == FORMAT_FP16 ? "fp16" : "fp32";
 }
+
+double number_distance(const float *actual, const float *expected, int64_t count)
+{
+    double errors = 0;
+    double squares = 0;
+
+    for (int64_t i = 0; i < count; i++) {
+        errors += pow((double)actual[i] - expected[i], 2);
+        squares += pow((double)expected[i], 2);
+    }
+    return errors == 0 ? 0 : sqrt(errors / squares);
+}

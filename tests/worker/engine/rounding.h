@@ -11,3 +11,6 @@ float number_round(enum format format, float value);
 /* The largest relative error of such a rounding, among normal numbers. */
 double number_roundoff(enum format format);
 const char *number_format_name(enum format format);
+
+/* The length of actual - expected, over that of expected. */
+double number_distance(const float *actual, const float *expected, int64_t count);

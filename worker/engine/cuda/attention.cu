@@ -1,5 +1,5 @@
 /* Attention for any format and head size, on the ordinary cores, and the choice between that and
- * the tensor cores.
+ * the other implementations.
  *
  * A block produces one slice of columns for one tile of one head, and walks along the sequence. */
 #include "worker/engine/cuda/instructions.cuh"
@@ -296,6 +296,8 @@ void cuda_attention(struct device *device, const struct attention *attention)
 
     if (fits_tensor_cores(*attention))
         tensor_attention(gpu, *attention);
+    else if (is_short_attention(*attention))
+        short_attention(gpu, *attention);
     else
         LAUNCH(gpu, FOR_FORMAT(attend, attention->format), grid_of_tasks(*attention), *attention);
 }
@@ -309,6 +311,8 @@ void cuda_attention_backward(struct device *device, const struct attention *atte
 
     if (fits_tensor_cores(*attention))
         tensor_attention_backward(gpu, *attention, *gradients, deltas);
+    else if (is_short_attention(*attention))
+        short_attention_backward(gpu, *attention, *gradients, deltas);
     else
         tile_attention_backward(gpu, *attention, *gradients, deltas);
 }

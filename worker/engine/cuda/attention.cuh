@@ -1,6 +1,6 @@
-/* worker/engine/cuda/attention.cuh - what the two implementations of attention share.
+/* worker/engine/cuda/attention.cuh - what the implementations of attention share.
  *
- * Both use an online softmax (arXiv:2205.14135): scores exist only a few at a time, in registers,
+ * All use an online softmax (arXiv:2205.14135): scores exist only a few at a time, in registers,
  * and the backward pass computes them again. So that no sum needs an atomic, it walks each sequence
  * twice: once owning queries, once keys. Rows count from the start of the batch. */
 #pragma once
@@ -18,6 +18,22 @@ struct interval {
     int first;
     int end;
 };
+
+DEVICE_INLINE struct interval sequence_of_row(const struct sequences &sequences, int row)
+{
+    int low = 0;
+    int high = (int)sequences.count;
+
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+
+        if (sequences.offsets[middle] <= row)
+            low = middle;
+        else
+            high = middle;
+    }
+    return {sequences.offsets[low], sequences.offsets[high]};
+}
 
 /* The mask, seen from either side. Neither bound ever falls as the row rises. */
 
@@ -92,8 +108,13 @@ PT_INLINE float score_scale(const struct attention &attention)
     return attention.head_size > 0 ? 1.0F / sqrtf((float)attention.head_size) : 0.0F;
 }
 
-/* On the tensor cores. deltas is room for [rows, heads]: each output's dot product with its
- * gradient. */
+/* Below, deltas is room for [rows, heads]: each output's dot product with its gradient. */
+
+bool is_short_attention(const struct attention &attention);
+void short_attention(struct gpu *gpu, const struct attention &attention);
+void short_attention_backward(struct gpu *gpu, const struct attention &attention,
+                              const struct attention_gradients &gradients, float *deltas);
+
 bool fits_tensor_cores(const struct attention &attention);
 void tensor_attention(struct gpu *gpu, const struct attention &attention);
 void tensor_attention_backward(struct gpu *gpu, const struct attention &attention,

@@ -92,22 +92,6 @@ DEVICE_INLINE staged_slab<Element, WIDTH> visited_slab(const staged_row<Element,
     return {tile, visit.first - visit.tile.first, visit.tile.end - visit.tile.first};
 }
 
-DEVICE_INLINE struct interval sequence_of_row(const struct sequences &sequences, int row)
-{
-    int low = 0;
-    int high = (int)sequences.count;
-
-    while (high - low > 1) {
-        int middle = low + (high - low) / 2;
-
-        if (sequences.offsets[middle] <= row)
-            low = middle;
-        else
-            high = middle;
-    }
-    return {sequences.offsets[low], sequences.offsets[high]};
-}
-
 /* Work for the block's first half, while its own rows are on their way. */
 DEVICE_INLINE void find_reaches(const struct attention &attention, const struct task &task,
                                 enum part owned, struct reach *reaches)

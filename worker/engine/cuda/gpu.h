@@ -142,10 +142,11 @@ void cuda_matmul(struct device *device, const struct matmul *matmul);
 /* The conversion of in times factor. */
 void gpu_convert(struct gpu *gpu, const struct conversion *conversion, float factor);
 void cuda_convert(struct device *device, const struct conversion *conversion);
+void cuda_add(struct device *device, const struct addition *addition);
 void cuda_dropout(struct device *device, const struct row_map *map, const struct dropout *dropout);
 
 /* sum_rows. With weights, which are shaped like in, it also adds the rows of in * weights to
- * weighted_out. Uses the workspace. */
+ * weighted_out. Either output may be NULL. Uses the workspace. */
 void gpu_sum_rows(struct gpu *gpu, const struct row_sum *sum, const void *weights,
                   float *weighted_out);
 void cuda_sum_rows(struct device *device, const struct row_sum *sum);
@@ -153,6 +154,7 @@ void cuda_sum_squares(struct device *device, const float *in, int64_t count, flo
 
 void cuda_gather(struct device *device, const struct gather *gather);
 void cuda_scatter(struct device *device, const struct scatter *scatter);
+void cuda_take_rows(struct device *device, const struct row_choice *choice);
 void cuda_mean_pool(struct device *device, const struct pool *pool);
 void cuda_mean_pool_backward(struct device *device, const struct pool *pool);
 
@@ -163,6 +165,14 @@ void cuda_norm_backward(struct device *device, const struct norm *norm,
 void cuda_attention(struct device *device, const struct attention *attention);
 void cuda_attention_backward(struct device *device, const struct attention *attention,
                              const struct attention_gradients *gradients);
+
+void cuda_cosine(struct device *device, const struct cosine *cosine);
+void cuda_cosine_backward(struct device *device, const struct cosine *cosine,
+                          const struct cosine_gradients *gradients);
+
+void cuda_squared_error(struct device *device, const struct squared_error *error);
+void cuda_squared_error_backward(struct device *device, const struct squared_error *error,
+                                 const struct squared_error_gradients *gradients);
 
 void cuda_optimize(struct device *device, const struct optimization *optimization);
 

@@ -1,4 +1,4 @@
-/* The kernels that take each element by itself: conversion and dropout. */
+/* The kernels that take each element by itself: conversion, addition and dropout. */
 #include "worker/engine/cuda/packs.cuh"
 
 namespace
@@ -17,6 +17,20 @@ KERNEL void convert(struct conversion conversion, float factor)
     if (conversion.accumulate)
         values += load_pack<SIZE>(conversion.out_format, conversion.out, index);
     store_pack(conversion.out_format, conversion.out, index, values);
+}
+
+template <typename Element, int SIZE>
+KERNEL void add(struct addition addition)
+{
+    int64_t index = thread_in_grid() * SIZE;
+
+    if (index >= addition.count)
+        return;
+
+    floats<SIZE> sum = load_pack<Element, SIZE>(addition.left, index);
+
+    sum += load_pack<Element, SIZE>(addition.right, index);
+    store_pack<Element>(addition.out, index, sum);
 }
 
 template <typename Element, int SIZE>
@@ -46,6 +60,14 @@ void gpu_convert(struct gpu *gpu, const struct conversion *conversion, float fac
 void cuda_convert(struct device *device, const struct conversion *conversion)
 {
     gpu_convert(gpu_enter(device), conversion, 1.0F);
+}
+
+void cuda_add(struct device *device, const struct addition *addition)
+{
+    int size = size_packs(addition->count, {addition->left, addition->right, addition->out});
+
+    LAUNCH(gpu_enter(device), FOR_PACKS(add, addition->format, size),
+           blocks_for_packs(1, addition->count, size), *addition);
 }
 
 void cuda_dropout(struct device *device, const struct row_map *map, const struct dropout *dropout)

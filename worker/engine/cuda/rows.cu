@@ -1,4 +1,4 @@
-/* The kernels that pick and combine whole rows: gather, scatter and pooling. */
+/* The kernels that pick and combine whole rows: gather, scatter, taking and pooling. */
 #include "worker/engine/cuda/packs.cuh"
 
 namespace
@@ -82,6 +82,24 @@ KERNEL void scatter_rows(struct scatter scatter, const float *openings)
     store_pack<float>(scatter.table, index, sum);
 }
 
+template <typename Element, int SIZE>
+KERNEL void take_rows(struct row_choice choice)
+{
+    struct spot spot = spot_of_thread<SIZE>(choice.columns);
+
+    if (spot.row >= choice.rows)
+        return;
+
+    int64_t id = choice.ids[spot.row];
+    floats<SIZE> values = {};
+
+    if (id >= 0)
+        values = load_pack<Element, SIZE>(choice.in, id * choice.columns + spot.column);
+    else if (choice.filler != nullptr)
+        values = load_pack<float, SIZE>(choice.filler, spot.column);
+    store_pack<Element>(choice.out, spot.index, values);
+}
+
 /* In pooling, in both directions, spots run over the sequences. */
 
 template <typename Element, int SIZE>
@@ -142,6 +160,14 @@ void cuda_scatter(struct device *device, const struct scatter *scatter)
            blocks_for_packs(stretches, scatter->columns, size), *scatter, openings);
     LAUNCH(gpu, FOR_PACKS(scatter_rows, scatter->format, size),
            blocks_for_packs(scatter->rows, scatter->columns, size), *scatter, openings);
+}
+
+void cuda_take_rows(struct device *device, const struct row_choice *choice)
+{
+    int size = size_packs(choice->columns, {choice->in, choice->filler, choice->out});
+
+    LAUNCH(gpu_enter(device), FOR_PACKS(take_rows, choice->format, size),
+           blocks_for_packs(choice->rows, choice->columns, size), *choice);
 }
 
 void cuda_mean_pool(struct device *device, const struct pool *pool)

@@ -84,12 +84,14 @@ KERNEL void add_bands(struct bands bands, int64_t columns, float *out, float *we
     warp_sums[warp_in_block()][lane()] = sum;
     __syncthreads();
 
-    if (warp_in_block() > 0 || column >= columns)
+    float *totals = weighted ? weighted_out : out;
+
+    if (warp_in_block() > 0 || column >= columns || totals == nullptr)
         return;
 
     for (int warp = 1; warp < BLOCK_WARPS; warp++)
         sum += warp_sums[warp][lane()];
-    (weighted ? weighted_out : out)[column] += sum;
+    totals[column] += sum;
 }
 
 /* sums is [blocks]. */
@@ -127,10 +129,10 @@ KERNEL void add_sums(int64_t count, const float *sums, float *out)
 void gpu_sum_rows(struct gpu *gpu, const struct row_sum *sum, const void *weights,
                   float *weighted_out)
 {
-    if (sum->rows == 0)
+    if (sum->rows == 0 || (sum->out == nullptr && weighted_out == nullptr))
         return;
 
-    int64_t outputs = weights != nullptr ? 2 : 1;
+    int64_t outputs = weighted_out != nullptr ? 2 : 1;
     int size = size_packs(sum->columns, {sum->in, weights});
     struct bands bands = {};
 

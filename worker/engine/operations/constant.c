@@ -12,7 +12,7 @@ static void upload_rounded(struct graph *graph, struct tensor *out, const float 
         return;
 
     graph->kernels->convert(graph->device, &conversion);
-    heap_give(&graph->heap, (void *)wide);
+    graph_give_back(graph, wide);
 }
 
 struct tensor *constant(struct graph *graph, const struct packing *packing, const float *values,

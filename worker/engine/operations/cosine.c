@@ -33,7 +33,7 @@ static void cosine_backward(struct graph *graph, struct node *node)
                               self->log_scales->gradient, FORMAT_FP32};
 
         graph->kernels->sum_rows(graph->device, &sum);
-        heap_give(&graph->heap, gradients.log_scales);
+        graph_give_back(graph, gradients.log_scales);
     }
 }
 

@@ -26,7 +26,7 @@ static void choose(struct graph *graph, struct row_choice choice)
         return;
 
     graph->kernels->take_rows(graph->device, &choice);
-    heap_give(&graph->heap, (void *)choice.ids);
+    graph_give_back(graph, choice.ids);
 }
 
 /* Returns new memory. */
@@ -65,7 +65,7 @@ static void add_filler_gradient(struct graph *graph, const struct taking_node *s
         return;
 
     graph->kernels->sum_rows(graph->device, &sum);
-    heap_give(&graph->heap, (void *)sum.in);
+    graph_give_back(graph, sum.in);
 }
 
 static void pass_rows_back(struct graph *graph, const struct taking_node *self)

@@ -240,7 +240,9 @@ struct pass {
 
 static bool is_short(const struct attention *attention, int64_t rows)
 {
-    return rows <= MOST_SHORT_ROWS && !attention->mask.causal && attention->dropout.rate == 0;
+    bool is_plain = !attention->mask.causal && attention->dropout.rate == 0;
+
+    return is_plain && rows <= MOST_SHORT_ROWS && attention->head_size > 0;
 }
 
 static void run_short(const struct block *block)
