@@ -192,7 +192,8 @@ static int check_scenario(struct device *device, struct communicator *group,
     if (plan == NULL)
         return -1;
 
-    graph_init(&trial.graph, device, scenario->format);
+    graph_init(&trial.graph, device,
+               device->has_format[scenario->format] ? scenario->format : FORMAT_FP32);
 
     int result = check_pass(&trial, plan);
 
