@@ -28,9 +28,9 @@ static const struct shape shapes[] = {
     {4, {1, 0, 131, 8}, .heads = 2, .head_size = 7, .mask = {true, 70}},
 
     /* Windows and their regions: on both sides of a vector's lanes, and of what counts as short. */
-    {12, {2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 49, 1}, .heads = 3, .head_size = 4},
+    {12, {2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 1}, .heads = 3, .head_size = 4},
     {3, {16, 4, 21}, .heads = 2, .head_size = 16},
-    {4, {64, 6, 65, 12}, .heads = 2, .head_size = 43},
+    {4, {32, 6, 33, 12}, .heads = 2, .head_size = 43},
     {2, {3, 9}, .heads = 1, .head_size = 1},
     {1, {LONGEST}, .heads = 1, .head_size = 4},
 

@@ -8,7 +8,7 @@
 #define BLOCK_QUERIES 64
 
 /* Beyond this many rows, the matrix library is quicker than attention_short.c. */
-#define MOST_SHORT_ROWS 64
+#define MOST_SHORT_ROWS 32
 
 /* A row of scores is padded to this, so that its loops have no scalar remainder. */
 #define ROW_MULTIPLE 8

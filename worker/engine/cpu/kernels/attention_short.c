@@ -17,6 +17,9 @@
 
 #define MOST_HELD_SUMS 8
 
+/* With so little work in a call, passing a view through memory would show. */
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float)), may_alias));
 typedef int32_t lane_bits __attribute__((vector_size(sizeof(lanes))));
 
@@ -42,8 +45,8 @@ static struct view lane_rows(struct view view, int64_t first)
     return view;
 }
 
-/* Lane i of vector j gets the view's [i, j], or 0 if it has no such row. */
-static void load_lanes(lanes *vectors, struct view view)
+/* Lane i of vector j gets the view's [i, j], and the last row stands for those after it. */
+ALWAYS_INLINE void load_lanes(lanes *vectors, struct view view)
 {
     if (view.rows == LANES && view.row_step == 1) {
         for (int64_t j = 0; j < view.columns; j++)
@@ -53,15 +56,16 @@ static void load_lanes(lanes *vectors, struct view view)
 
     for (int64_t j = 0; j < view.columns; j++) {
         const float *column = view.values + j * view.column_step;
-        lanes vector = {0};
+        float values[LANES];
 
         for (int i = 0; i < LANES; i++)
-            vector[i] = i < view.rows ? column[i * view.row_step] : 0;
-        vectors[j] = vector;
+            values[i] = column[smaller(i, view.rows - 1) * view.row_step];
+        memcpy(&vectors[j], values, sizeof values);
     }
 }
 
-static void store_lanes(struct view view, const lanes *vectors)
+/* A spare lane repeats the last row's numbers, so it may as well be stored there. */
+ALWAYS_INLINE void store_lanes(struct view view, const lanes *vectors)
 {
     if (view.rows == LANES && view.row_step == 1) {
         for (int64_t j = 0; j < view.columns; j++)
@@ -73,14 +77,13 @@ static void store_lanes(struct view view, const lanes *vectors)
         float *column = view.values + j * view.column_step;
 
         for (int i = 0; i < LANES; i++)
-            if (i < view.rows)
-                column[i * view.row_step] = vectors[j][i];
+            column[smaller(i, view.rows - 1) * view.row_step] = vectors[j][i];
     }
 }
 
-/* Inlined with a constant count, so that the sums stay in registers. */
-__attribute__((always_inline)) static inline void
-combine_rows(lanes *out, struct view weights, const lanes *in, int64_t first, int count)
+/* count is a constant, so that the sums stay in registers. */
+ALWAYS_INLINE void combine_rows(lanes *out, struct view weights, const lanes *in, int64_t first,
+                                int count)
 {
     const float *column = weights.values + first * weights.row_step;
     lanes sums[MOST_HELD_SUMS] = {0};
@@ -93,7 +96,7 @@ combine_rows(lanes *out, struct view weights, const lanes *in, int64_t first, in
 }
 
 /* out[i] = the sum over j of weights[i, j] in[j] */
-static void combine(lanes *out, struct view weights, const lanes *in)
+ALWAYS_INLINE void combine(lanes *out, struct view weights, const lanes *in)
 {
     int64_t row = 0;
 
@@ -226,7 +229,8 @@ static void keep_pairs(struct view pairs, int64_t first_query, const lanes *vect
 }
 
 /* to = pairs from. These sums run over the queries, so now the lanes are a head's columns. */
-static void mix_towards_keys(struct view to, struct view pairs, struct view from, lanes *scratch)
+ALWAYS_INLINE void mix_towards_keys(struct view to, struct view pairs, struct view from,
+                                    lanes *scratch)
 {
     lanes *sums = scratch + from.rows;
 
