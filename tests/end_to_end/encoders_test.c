@@ -143,15 +143,17 @@ START_TEST(a_separate_file_replaces_the_weights_and_only_its_content_is_keyed)
 }
 END_TEST
 
-START_TEST(labels_start_from_their_text_on_two_ranks)
+/* The third has no labels, and under ZeRO has to lend its part of the encoder all the same. */
+START_TEST(labels_start_from_their_text_on_several_ranks)
 {
+    const char *const *arguments = ARGUMENTS("--set", "train.model.label_start=5", "--ranks", "3",
+                                             "--set", "train.parallel.zero=3");
     float weights[LABELS][WIDTH];
     float expected[LABELS][WIDTH];
 
     copy_fixture();
-    assert_ran(submit("a", "bert", ARGUMENTS("--set", "train.model.label_start=5", "--ranks", "2")),
-               "a", EVERY_STAGE);
-    ck_assert_int_eq(count_ranks("a", "train", 1), 2);
+    assert_ran(submit("a", "bert", arguments), "a", EVERY_STAGE);
+    ck_assert_int_eq(count_ranks("a", "train", 1), 3);
 
     read_matrix("expected.safetensors", "start", LABELS, expected);
     read_matrix(in_run("a", "train/model/classifier.safetensors"), "weight", LABELS, weights);
@@ -220,7 +222,7 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, each_family_pools_as_transformers_does_and_so_does_its_export, 0,
                         (int)COUNT_OF(families));
     tcase_add_test(cases, a_separate_file_replaces_the_weights_and_only_its_content_is_keyed);
-    tcase_add_test(cases, labels_start_from_their_text_on_two_ranks);
+    tcase_add_test(cases, labels_start_from_their_text_on_several_ranks);
     tcase_add_test(cases, what_is_unchecked_or_unused_gets_a_warning);
     tcase_add_test(cases, an_encoder_that_does_not_fit_is_refused_with_the_cause);
 }

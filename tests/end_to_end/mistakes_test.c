@@ -30,6 +30,9 @@ static const struct {
     {"train.inputs.token=@tokenize", {"inputs.token", "did you mean 'tokens'?"}},
     {"train.optimizer.classifier=null", {"optimizer.classifier", "is missing"}},
     {"train.optimizer.classifier={\"type\": \"adamw\", \"lr\": 1}", {"takes only \"sgd\""}},
+    {"train.optimizer={\"default\": {\"type\": \"frozen\"}}", {"nothing to train"}},
+    {"train.parallel.sequence=2", {"parallel.sequence", "'xc' cannot divide a sample"}},
+    {"train.parallel.shard_group=2", {"parallel.shard_group", "parallel.zero is 0"}},
     {"train.inputs.labels=@tokenize", {"inputs.labels", "shard_labels"}},
     {"evaluate.model=@labels", {"evaluate", "model", "train"}},
 };

@@ -71,14 +71,19 @@ void submit_with(const char *program)
     submitter = program;
 }
 
-struct program start_shipped(const char *folder, const char *const *arguments)
+struct program start_recipe(const char *recipe, const char *folder, const char *const *arguments)
 {
-    const char *const *command = ARGUMENTS(submitter, "submit", SHIPPED_RECIPE, "--run",
-                                           in_run(folder, ""), "--device", test_device());
+    const char *const *command = ARGUMENTS(submitter, "submit", recipe, "--run", in_run(folder, ""),
+                                           "--device", test_device());
 
     unsetenv("PTFLOW_STORE");
     setenv("PTFLOW_HOST_GPUS", "3", 0);
     return program_start(join_arguments(command, arguments).items);
+}
+
+struct program start_shipped(const char *folder, const char *const *arguments)
+{
+    return start_recipe(SHIPPED_RECIPE, folder, arguments);
 }
 
 struct program submit_shipped(const char *folder, const char *const *arguments)

@@ -31,6 +31,7 @@ struct arguments join_arguments(const char *const *first, const char *const *sec
 void submit_with(const char *program);
 
 /* All of these run on test_device(). */
+struct program start_recipe(const char *recipe, const char *folder, const char *const *arguments);
 struct program start_shipped(const char *folder, const char *const *arguments);
 struct program submit_shipped(const char *folder, const char *const *arguments);
 /* The shipped recipe on ./data, at width 32, for five steps, with dropout everywhere. */

@@ -86,6 +86,14 @@ static struct tensor *score(struct graph *graph, struct tensor *x, enum matrix u
     return linear(graph, mean_pool(graph, x), &(struct linear_layer){.weight = factor});
 }
 
+static void add_to_figure(struct graph *graph, float amount, float *figure)
+{
+    const float *uploaded = graph_upload(graph, &amount, sizeof amount);
+
+    graph->kernels->convert(graph->device, &(struct conversion){1, uploaded, FORMAT_FP32, figure,
+                                                                FORMAT_FP32, .accumulate = true});
+}
+
 static struct model_output forward(const struct model *model, struct graph *graph,
                                    const struct feed *micro_batch, const struct feed *step,
                                    float *figures)
@@ -93,7 +101,7 @@ static struct model_output forward(const struct model *model, struct graph *grap
     int32_t *ids = graph_host_memory(graph, (size_t)micro_batch->count * sizeof *ids);
 
     (void)step;
-    (void)figures;
+    add_to_figure(graph, (float)micro_batch->count, &figures[1]);
     for (int64_t i = 0; i < micro_batch->count; i++)
         ids[i] = (int32_t)micro_batch->samples[i];
 
@@ -226,6 +234,18 @@ static void assert_loss(struct tally tally)
     float expected = (float)reference_loss();
 
     assert_close("loss", &tally.loss, &expected, 1);
+    ck_assert_float_eq(tally.figures[0], 0);
+    ck_assert_float_eq(tally.figures[1], SAMPLES);
+}
+
+/* Each product runs once forward and twice back. A pass ends with a product of two numbers. */
+static void assert_flops(struct tally tally)
+{
+    int64_t rows = SAMPLES * (WIDTH * HIDDEN + HIDDEN);
+    int64_t forward = run.scenario->forward_scores ? rows + run.batch.micro_batch_count : 0;
+    int64_t head = run.scenario->head_scores ? rows + 1 : 0;
+
+    ck_assert_float_eq(tally.flops, (float)(3 * 2 * (forward + head)));
 }
 
 static void assert_gradients(bool trained)
@@ -251,6 +271,7 @@ START_TEST(training_gives_the_loss_and_gradients_of_the_whole_batch)
     assert_ok(step_train(&run.stepper, &run.batch, &err));
     assert_ok(step_finish(&run.stepper, &tally, &err));
     assert_loss(tally);
+    assert_flops(tally);
     assert_gradients(true);
     stop();
 }

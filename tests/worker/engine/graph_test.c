@@ -1,4 +1,4 @@
-/* What the graph promises about a whole pass: recomputation, and the gradient listener. */
+/* What the graph promises about a whole pass: recomputation, constants and the listener. */
 #include "tests/support/test.h"
 #include "tests/worker/engine/cpu_fixture.h"
 #include "tests/worker/engine/small_model.h"
@@ -21,9 +21,13 @@ START_TEST(recomputation_changes_no_bit)
     static struct small_pass recomputed;
 
     small_model_run(&model, &plain);
+
+    double flops = model.graph.flops;
+
     model.graph.recomputes = true;
     small_model_run(&model, &recomputed);
 
+    ck_assert_double_eq(model.graph.flops, 2 * flops);
     ck_assert_int_eq(plain.block_calls, 2);
     ck_assert_int_eq(recomputed.block_calls, 4);
     ck_assert_mem_eq(recomputed.out, plain.out, sizeof plain.out);
@@ -55,9 +59,37 @@ START_TEST(the_listener_hears_of_each_gradient_once_it_is_whole)
 }
 END_TEST
 
+/* The first so many parameters, in the order of their use. */
+START_TEST(freezing_saves_work_and_changes_no_other_gradient)
+{
+    static struct small_pass plain;
+    static struct small_pass frozen;
+    static const float zeros[SMALL_MOST_ELEMENTS];
+
+    model.graph.recomputes = true;
+    small_model_run(&model, &plain);
+
+    double plain_flops = model.graph.flops;
+
+    model.graph.flops = 0;
+    for (int i = 0; i < _i; i++)
+        model.parameters[i].is_constant = true;
+    small_model_run(&model, &frozen);
+
+    ck_assert_double_lt(model.graph.flops, plain_flops);
+    for (int i = _i; i < SMALL_PARAMETERS; i++)
+        ck_assert_mem_eq(frozen.gradients[i], plain.gradients[i], sizeof zeros);
+    ck_assert_mem_eq(frozen.gradients[TABLE], zeros, sizeof zeros);
+
+    /* A block that is all constants never runs back. */
+    ck_assert_int_eq(frozen.block_calls, 2 + (_i <= BIAS) + (_i <= SECOND_QKV));
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_checked_fixture(cases, set_up, tear_down);
     tcase_add_test(cases, recomputation_changes_no_bit);
+    tcase_add_loop_test(cases, freezing_saves_work_and_changes_no_other_gradient, 1, UNREAD);
     tcase_add_loop_test(cases, the_listener_hears_of_each_gradient_once_it_is_whole, 0, 2);
 }
