@@ -1,0 +1,206 @@
+#include "worker/models/mae/mae.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "worker/models/mae/hugging_face.h"
+
+static const char *const inputs[] = {"images", NULL};
+
+enum {
+    ENCODER,
+    DECODER
+};
+static const struct parameter_group groups[] = {
+    [ENCODER] = {"encoder", .fused = false},
+    [DECODER] = {"decoder", .fused = false},
+    {0},
+};
+
+static struct tensor *declare_token(struct scope scope, const char *name, int64_t width)
+{
+    struct parameter_spec spec = {
+        .shape = {3, {1, 1, width}},
+        .initializer = {NORMAL, 0.02},
+        .decays = true,
+        .is_table = true,
+    };
+
+    return &parameter_declare(scope, name, spec)->tensor;
+}
+
+/* Files hold it as a convolution. */
+static struct linear_layer declare_patch_embedding(struct scope scope,
+                                                   const struct image_input *images, int64_t width)
+{
+    struct parameter_spec weight = {
+        .shape = {4, {width, images->channels, images->patch, images->patch}},
+        .initializer = vit_initializer(images->patch_values, width),
+        .decays = true,
+        .is_matrix = true,
+    };
+    struct parameter_spec bias = {.shape = {1, {width}}};
+    struct linear_layer layer = {0};
+
+    layer.weight = &parameter_declare(scope, "weight", weight)->tensor;
+    layer.bias = &parameter_declare(scope, "bias", bias)->tensor;
+    return layer;
+}
+
+static struct positions positions_for(const struct mae *mae, int64_t width)
+{
+    return (struct positions){
+        .kind = mae->settings.positions,
+        .grid_rows = mae->images.rows,
+        .grid_columns = mae->images.columns,
+        .width = width,
+    };
+}
+
+static void declare_encoder(struct mae *mae, struct scope scope)
+{
+    const struct vit_shape *shape = &mae->settings.encoder;
+    struct scope embeddings = scope_within(scope, "embeddings");
+    struct mae_half *half = &mae->encoder;
+
+    half->embedding = declare_patch_embedding(
+        scope_within(embeddings, "patch_embeddings.projection"), &mae->images, shape->width);
+    half->token = declare_token(embeddings, "cls_token", shape->width);
+    half->positions = positions_for(mae, shape->width);
+    positions_declare(&half->positions, embeddings, "position_embeddings");
+
+    vit_declare(&half->blocks, scope_within(scope, "encoder.layer"), shape);
+    half->norm = declare_norm(scope, "layernorm", shape->width, shape->norm_epsilon);
+}
+
+static void declare_decoder(struct mae *mae, struct scope scope)
+{
+    const struct vit_shape *shape = &mae->settings.decoder;
+    int64_t encoded = mae->settings.encoder.width;
+    int64_t values = mae->images.patch_values;
+    struct mae_half *half = &mae->decoder;
+
+    half->embedding = declare_linear(scope, "decoder_embed", encoded, shape->width,
+                                     vit_initializer(encoded, shape->width));
+    half->token = declare_token(scope, "mask_token", shape->width);
+    half->positions = positions_for(mae, shape->width);
+    positions_declare(&half->positions, scope, "decoder_pos_embed");
+
+    vit_declare(&half->blocks, scope_within(scope, "decoder_layers"), shape);
+    half->norm = declare_norm(scope, "decoder_norm", shape->width, shape->norm_epsilon);
+    mae->prediction = declare_linear(scope, "decoder_pred", shape->width, values,
+                                     vit_initializer(shape->width, values));
+}
+
+static int settle(struct mae *mae, const cJSON *options, const cJSON *attributes,
+                  struct pt_error *err)
+{
+    const cJSON *description = json_member(attributes, MAE_PRETRAINED_ATTRIBUTE);
+    struct mae_settings *settings = &mae->settings;
+    struct mae_settings pretrained;
+
+    if (description != NULL && vit_mae_read(&pretrained, description, err) < 0)
+        return pt_wrap(err, "inputs." MAE_PRETRAINED_ATTRIBUTE);
+    if (mae_settings_resolve(settings, options, description != NULL ? &pretrained : NULL, err) <
+            0 ||
+        image_input_create(&mae->images, &settings->image, settings->patch_size,
+                           json_member(attributes, inputs[0]), err) < 0)
+        return -1;
+
+    /* They point into JSON that need not last. */
+    settings->image = (struct image_config){0};
+    return masking_init(&mae->masking, &mae->images, settings->mask_ratio,
+                        settings->normalize_pixels, err);
+}
+
+static void mae_destroy(struct model *model)
+{
+    struct mae *mae = (struct mae *)model;
+
+    image_input_destroy(&mae->images);
+    free(mae);
+}
+
+static struct model *mae_create(const cJSON *options, const cJSON *attributes,
+                                struct parameters *parameters, struct pt_error *err)
+{
+    struct mae *mae = memory_allocate(1, sizeof *mae, err);
+
+    if (mae == NULL)
+        return NULL;
+    if (settle(mae, options, attributes, err) < 0) {
+        mae_destroy(&mae->model);
+        return NULL;
+    }
+
+    struct scope encoder = scope_of_file(parameters, &groups[ENCODER], MAE_FILE);
+    struct scope decoder = scope_of_file(parameters, &groups[DECODER], MAE_FILE);
+
+    mae->model.type = &mae_model;
+    declare_encoder(mae, scope_within(encoder, "vit"));
+    declare_decoder(mae, scope_within(decoder, "decoder"));
+    return &mae->model;
+}
+
+static int mae_attach(struct model *model, struct dataset *dataset, struct pt_error *err)
+{
+    struct mae *mae = (struct mae *)model;
+
+    return image_input_attach(&mae->images, &dataset->inputs[0], 0, err) < 0 ? -1 : 0;
+}
+
+static int mae_read_micro_batch(const struct model *model, struct feed *feed, struct pt_error *err)
+{
+    const struct mae *mae = (const struct mae *)model;
+
+    if (image_input_read(&mae->images, feed, &feed->arrays[MASKING_PATCHES], err) < 0)
+        return -1;
+    return masking_apply(&mae->masking, feed, err);
+}
+
+/* The mean over all values of the step's hidden patches. */
+static struct model_output mae_forward(const struct model *model, struct graph *graph,
+                                       const struct feed *micro_batch, const struct feed *step,
+                                       float *figures)
+{
+    const struct mae *mae = (const struct mae *)model;
+    const float *targets = (const float *)micro_batch->arrays[MASKING_TARGETS].data;
+    double values = (double)step->count * (double)(mae->masking.hidden * mae->masking.values);
+    struct tensor *predicted = mae_predict(mae, graph, micro_batch);
+
+    (void)figures;
+    return (struct model_output){.loss =
+                                     squared_error(graph, predicted, targets, 1 / values, NULL)};
+}
+
+static int mae_export_files(const struct model *model, const char *folder, struct pt_error *err)
+{
+    const struct mae *mae = (const struct mae *)model;
+    char own[PATH_MAX];
+
+    if (path_format(own, err, "%s/" MAE_FOLDER, folder) < 0)
+        return -1;
+    return vit_mae_save(&mae->settings, &mae->images, own, err);
+}
+
+const struct model_type mae_model = {
+    .variant = {"mae",
+                "A masked auto-encoder: a Vision Transformer that learns by predicting the hidden "
+                "patches of images. Its input is images, and its parameter groups encoder and "
+                "decoder.",
+                mae_options},
+    .inputs = inputs,
+    .groups = groups,
+    .memory_remedy = "take a smaller model.preset, or lower the width or layers of model.encoder "
+                     "and model.decoder",
+    .check = mae_options_check,
+    .create = mae_create,
+    .destroy = mae_destroy,
+    .attach = mae_attach,
+    .read_micro_batch = mae_read_micro_batch,
+    .forward = mae_forward,
+    .draw = mae_draw,
+    .origin = &mae_origin,
+    .export_files = mae_export_files,
+};

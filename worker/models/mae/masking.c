@@ -1,0 +1,144 @@
+#include "worker/models/mae/masking.h"
+
+#include <inttypes.h>
+
+#include "base/pool.h"
+#include "base/random.h"
+
+#define VARIANCE_EPSILON 1e-6
+
+int masking_init(struct masking *masking, const struct image_input *images, double ratio,
+                 bool normalizes, struct pt_error *err)
+{
+    int64_t patches = images->rows * images->columns;
+    int64_t visible = (int64_t)((double)patches * (1 - ratio));
+
+    if (visible == 0 || visible == patches)
+        return pt_reject(err,
+                         "model.mask_ratio: %g hides %s of an image's %" PRId64
+                         " patches; change it, or lower model.patch_size",
+                         ratio, visible == 0 ? "all" : "none", patches);
+    if (normalizes && images->patch_values == 1)
+        return pt_reject(err, "model.normalize_pixels: a patch of one value has no deviation; set "
+                              "it to false, or raise model.patch_size");
+
+    *masking = (struct masking){
+        .patches = patches,
+        .visible = visible,
+        .hidden = patches - visible,
+        .channels = images->channels,
+        .values = images->patch_values,
+        .normalizes = normalizes,
+    };
+    return 0;
+}
+
+/* Knuth's selection sampling makes every set of visible patches equally likely, with no sort.
+ * Attention does not care in which order they come. */
+static void draw_order(const struct masking *masking, uint64_t key, int32_t *order)
+{
+    int64_t visible = 0;
+    int64_t hidden = 0;
+
+    for (int32_t patch = 0; patch < masking->patches; patch++) {
+        double draw = random_uniform(key, (uint64_t)patch) * (double)(masking->patches - patch);
+
+        if (draw < (double)(masking->visible - visible))
+            order[visible++] = patch;
+        else
+            order[masking->visible + hidden++] = patch;
+    }
+}
+
+/* The embedding is a convolution's weight in Hugging Face's files, and has this order. */
+static void copy_by_channel(const struct masking *masking, const float *patch, float *out)
+{
+    int64_t pixels = masking->values / masking->channels;
+
+    for (int64_t channel = 0; channel < masking->channels; channel++)
+        for (int64_t pixel = 0; pixel < pixels; pixel++)
+            out[channel * pixels + pixel] = patch[pixel * masking->channels + channel];
+}
+
+struct patch_scale masking_scale(const struct masking *masking, const float *patch)
+{
+    double mean = 0;
+    double squares = 0;
+
+    if (!masking->normalizes)
+        return (struct patch_scale){0, 1};
+
+    for (int64_t i = 0; i < masking->values; i++)
+        mean += patch[i];
+    mean /= (double)masking->values;
+
+    for (int64_t i = 0; i < masking->values; i++)
+        squares += (patch[i] - mean) * (patch[i] - mean);
+
+    double variance = squares / (double)(masking->values - 1);
+
+    return (struct patch_scale){mean, sqrt(variance + VARIANCE_EPSILON)};
+}
+
+static void make_target(const struct masking *masking, const float *patch, float *out)
+{
+    struct patch_scale scale = masking_scale(masking, patch);
+    double factor = 1 / scale.deviation;
+
+    for (int64_t i = 0; i < masking->values; i++)
+        out[i] = (float)((patch[i] - scale.mean) * factor);
+}
+
+struct division {
+    const struct masking *masking;
+    const uint64_t *keys;
+    const float *patches;
+    int32_t *orders;
+    float *visible;
+    float *targets;
+};
+
+static int divide_sample(void *context, int64_t sample, struct pt_error *err)
+{
+    const struct division *division = context;
+    const struct masking *masking = division->masking;
+    int64_t values = masking->values;
+    const float *patches = division->patches + sample * masking->patches * values;
+    int32_t *order = division->orders + sample * masking->patches;
+    float *visible = division->visible + sample * masking->visible * values;
+    float *targets = division->targets + sample * masking->hidden * values;
+
+    (void)err;
+    draw_order(masking, random_purpose(division->keys[sample], "mask"), order);
+
+    for (int64_t i = 0; i < masking->visible; i++)
+        copy_by_channel(masking, patches + order[i] * values, visible + i * values);
+    for (int64_t i = 0; i < masking->hidden; i++)
+        make_target(masking, patches + order[masking->visible + i] * values, targets + i * values);
+    return 0;
+}
+
+int masking_apply(const struct masking *masking, struct feed *feed, struct pt_error *err)
+{
+    struct buffer *arrays = feed->arrays;
+    size_t order_bytes = (size_t)(feed->count * masking->patches) * sizeof(int32_t);
+    int64_t values = feed->count * masking->values;
+    struct division division = {
+        .masking = masking,
+        .keys = feed->keys,
+        .patches = (const float *)arrays[MASKING_PATCHES].data,
+        .orders = buffer_extend(&arrays[MASKING_ORDER], order_bytes),
+        .visible = buffer_extend(&arrays[MASKING_VISIBLE], float_bytes(values * masking->visible)),
+        .targets = buffer_extend(&arrays[MASKING_TARGETS], float_bytes(values * masking->hidden)),
+    };
+
+    for (int i = MASKING_ORDER; i <= MASKING_TARGETS; i++)
+        if (buffer_check(&arrays[i], err) < 0)
+            return -1;
+    return pool_run(feed->pool, feed->count, divide_sample, &division, err);
+}
+
+const int32_t *masking_order(const struct masking *masking, const struct feed *feed, int64_t sample)
+{
+    return (const int32_t *)feed->arrays[MASKING_ORDER].data + sample * masking->patches;
+}

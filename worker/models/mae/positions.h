@@ -1,0 +1,25 @@
+/* worker/models/mae/positions.h - the tables that tell a token where it is.
+ *
+ * Row 0 is the class token's, and the patches follow row by row. */
+#pragma once
+
+#include "worker/models/parameters.h"
+
+enum position_kind {
+    POSITIONS_SINE_2D,
+    POSITIONS_SINE_1D,
+    POSITIONS_LEARNED,
+};
+
+int position_kind_parse(const char *name, enum position_kind *kind, struct pt_error *err);
+
+struct positions {
+    enum position_kind kind;
+    int64_t grid_rows;
+    int64_t grid_columns;
+    int64_t width; /* for POSITIONS_SINE_2D, a multiple of 4 */
+    struct tensor *table;
+};
+
+/* Sets the table from the other members. positions must not move. */
+void positions_declare(struct positions *positions, struct scope scope, const char *name);

@@ -1,0 +1,262 @@
+#include "worker/models/mae/settings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+#define INNER_RATIO 4
+
+struct mae_config {
+    const char *preset;
+    const char *pretrained;
+    struct image_config image;
+    int64_t patch_size;
+    struct vit_shape encoder;
+    struct vit_shape decoder;
+    const char *positions;
+    double mask_ratio;
+    bool normalize_pixels;
+    double dropout;
+    double attention_dropout;
+};
+
+#define STACK_FIELD(f) OPTION_FIELD(struct vit_shape, f)
+static const struct option stack_options[] = {
+    {STACK_FIELD(layers), .type = OPTION_INTEGER, .min = 1, .max = VIT_MOST_LAYERS,
+     .help = "Number of transformer blocks."},
+    {STACK_FIELD(width), .type = OPTION_INTEGER, .min = 1, .max = 65536,
+     .help = "Size of each token's vector."},
+    {STACK_FIELD(heads), .type = OPTION_INTEGER, .min = 1, .max = 1024,
+     .help = "Attention heads, which must divide the width."},
+    {STACK_FIELD(inner_width), .type = OPTION_INTEGER, .min = 1, .max = 262144,
+     .help = "Size of the feed-forward layer; four times the width when absent."},
+    {0},
+};
+
+#define FIELD(f) OPTION_FIELD(struct mae_config, f)
+const struct option mae_options[] = {
+    {FIELD(preset), .type = OPTION_STRING,
+     .help = "Gives image_size, and all that is absent below: \"tiny\", Meta's \"base\", \"large\" "
+             "or \"huge\", or \"ugenteraan\". Without one, all but image_size is as in \"tiny\"."},
+    {FIELD(pretrained), .type = OPTION_INPUT,
+     .help = "A pretrained stage or a Hugging Face folder, with a ViTMAEForPreTraining. It takes "
+             "the preset's place, and decides all sizes, the images' too."},
+    IMAGE_OPTIONS(struct mae_config, image),
+    {FIELD(patch_size), .type = OPTION_INTEGER, .min = 1, .max = 1024,
+     .help = "Pixels on a side of a patch. It must divide the images' height and width."},
+    {FIELD(encoder), .type = OPTION_OBJECT, .fields = stack_options,
+     .help = "The transformer that sees the visible patches."},
+    {FIELD(decoder), .type = OPTION_OBJECT, .fields = stack_options,
+     .help = "The transformer that predicts the hidden ones."},
+    {FIELD(positions), .type = OPTION_STRING,
+     .help = "The tables that tell a patch's place: the fixed \"sine_2d\" or \"sine_1d\", or "
+             "\"learned\"."},
+    {FIELD(mask_ratio), .type = OPTION_REAL, .min = 1e-6, .max = 1, .below_max = true,
+     .help = "The share of each image's patches that is hidden."},
+    {FIELD(normalize_pixels), .type = OPTION_BOOLEAN,
+     .help = "Predicts each patch less its own mean, and divided by its own deviation."},
+    {FIELD(dropout), .type = OPTION_REAL, .min = 0, .max = 1, .below_max = true,
+     .help = "Dropout on each sublayer's output."},
+    {FIELD(attention_dropout), .type = OPTION_REAL, .min = 0, .max = 1, .below_max = true,
+     .help = "Dropout on attention weights."},
+    {0},
+};
+
+struct stack_sizes {
+    int64_t layers;
+    int64_t width;
+    int64_t heads;
+};
+
+struct preset {
+    const char *name;
+    int64_t image_size;
+    int64_t patch_size;
+    struct stack_sizes encoder;
+    struct stack_sizes decoder;
+    enum position_kind positions;
+    double norm_epsilon;
+    double dropout;
+    double attention_dropout;
+};
+
+/* The first also stands in for none. */
+static const struct preset presets[] = {
+    {"tiny", 32, 4, {4, 96, 3}, {2, 64, 2}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    {"base", 224, 16, {12, 768, 12}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    {"large", 224, 16, {24, 1024, 16}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    {"huge", 224, 14, {32, 1280, 16}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    {"ugenteraan", 224, 16, {12, 512, 8}, {8, 256, 8}, POSITIONS_SINE_1D, 1e-5, 0.1, 0.05},
+};
+
+static struct mae_config read_config(const cJSON *options)
+{
+    struct mae_config config = {0};
+
+    options_fill(mae_options, options, &config);
+    return config;
+}
+
+const char *mae_pretrained_folder(const cJSON *options)
+{
+    return read_config(options).pretrained;
+}
+
+static int64_t given_or(int64_t given, int64_t otherwise)
+{
+    return given > 0 ? given : otherwise;
+}
+
+static const struct preset *find_preset(const char *name, struct pt_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(presets); i++)
+        if (name == NULL || strcmp(name, presets[i].name) == 0)
+            return &presets[i];
+
+    pt_reject(err,
+              "model.preset: cannot be '%s'; use \"tiny\", \"base\", \"large\", \"huge\" or "
+              "\"ugenteraan\"",
+              name);
+    return NULL;
+}
+
+static int read_positions(const struct mae_config *config, enum position_kind *kind,
+                          struct pt_error *err)
+{
+    if (config->positions != NULL && position_kind_parse(config->positions, kind, err) < 0)
+        return pt_wrap(err, "model.positions");
+    return 0;
+}
+
+int mae_options_check(const cJSON *options, struct pt_error *err)
+{
+    struct mae_config config = read_config(options);
+    enum position_kind kind = POSITIONS_SINE_2D;
+
+    return find_preset(config.preset, err) != NULL ? read_positions(&config, &kind, err) : -1;
+}
+
+static struct vit_shape new_stack(const struct vit_shape *given, struct stack_sizes usual,
+                                  const struct preset *preset)
+{
+    int64_t width = given_or(given->width, usual.width);
+
+    return (struct vit_shape){
+        .layers = given_or(given->layers, usual.layers),
+        .width = width,
+        .heads = given_or(given->heads, usual.heads),
+        .inner_width = given_or(given->inner_width, INNER_RATIO * width),
+        .norm_epsilon = preset->norm_epsilon,
+        .dropout = preset->dropout,
+        .attention_dropout = preset->attention_dropout,
+    };
+}
+
+static struct mae_settings from_preset(const struct mae_config *config, const struct preset *preset)
+{
+    struct mae_settings settings = {
+        .image = config->image,
+        .patch_size = given_or(config->patch_size, preset->patch_size),
+        .encoder = new_stack(&config->encoder, preset->encoder, preset),
+        .decoder = new_stack(&config->decoder, preset->decoder, preset),
+        .positions = preset->positions,
+        .mask_ratio = 0.75,
+        .normalize_pixels = true,
+    };
+
+    if (config->preset != NULL)
+        settings.image.image_size = given_or(config->image.image_size, preset->image_size);
+    return settings;
+}
+
+static struct mae_settings from_pretrained(const struct mae_config *config,
+                                           const struct mae_settings *pretrained)
+{
+    struct mae_settings settings = *pretrained;
+
+    settings.image.interpolation = config->image.interpolation;
+    settings.image.augment = config->image.augment;
+    if (cJSON_GetArraySize(config->image.mean) > 0)
+        settings.image.mean = config->image.mean;
+    if (cJSON_GetArraySize(config->image.deviation) > 0)
+        settings.image.deviation = config->image.deviation;
+    return settings;
+}
+
+/* These change no tensor's size, so they apply to a pretrained model too. */
+static int adjust_training(struct mae_settings *settings, const struct mae_config *config,
+                           const cJSON *options, struct pt_error *err)
+{
+    if (json_member(options, "mask_ratio") != NULL)
+        settings->mask_ratio = config->mask_ratio;
+    if (json_member(options, "normalize_pixels") != NULL)
+        settings->normalize_pixels = config->normalize_pixels;
+    if (json_member(options, "dropout") != NULL)
+        settings->encoder.dropout = config->dropout;
+    if (json_member(options, "attention_dropout") != NULL)
+        settings->encoder.attention_dropout = config->attention_dropout;
+
+    settings->decoder.dropout = settings->encoder.dropout;
+    settings->decoder.attention_dropout = settings->encoder.attention_dropout;
+    return read_positions(config, &settings->positions, err);
+}
+
+static int check_stack(const char *name, const struct vit_shape *shape,
+                       enum position_kind positions, struct pt_error *err)
+{
+    if (shape->width % shape->heads != 0)
+        return pt_reject(err,
+                         "model.%s: %" PRId64 " heads do not divide a width of %" PRId64
+                         "; change heads or width",
+                         name, shape->heads, shape->width);
+    if (positions == POSITIONS_SINE_2D && shape->width % 4 != 0)
+        return pt_reject(err,
+                         "model.%s.width: is %" PRId64 ", and \"sine_2d\" positions need a "
+                         "multiple of 4; change it, or model.positions",
+                         name, shape->width);
+    return 0;
+}
+
+int mae_settings_resolve(struct mae_settings *settings, const cJSON *options,
+                         const struct mae_settings *pretrained, struct pt_error *err)
+{
+    struct mae_config config = read_config(options);
+    const struct preset *preset = find_preset(config.preset, err);
+
+    if (preset == NULL)
+        return -1;
+
+    *settings =
+        pretrained != NULL ? from_pretrained(&config, pretrained) : from_preset(&config, preset);
+
+    if (adjust_training(settings, &config, options, err) < 0 ||
+        check_stack("encoder", &settings->encoder, settings->positions, err) < 0 ||
+        check_stack("decoder", &settings->decoder, settings->positions, err) < 0)
+        return -1;
+    return image_config_check(&settings->image, settings->patch_size, err);
+}
+
+static bool differs(int64_t given, int64_t actual)
+{
+    return given_or(given, actual) != actual;
+}
+
+static bool stack_differs(const struct vit_shape *given, const struct vit_shape *actual)
+{
+    return differs(given->layers, actual->layers) || differs(given->width, actual->width) ||
+           differs(given->heads, actual->heads) || differs(given->inner_width, actual->inner_width);
+}
+
+bool mae_options_contradict(const cJSON *options, const struct mae_settings *pretrained)
+{
+    struct mae_config config = read_config(options);
+    const struct image_config *image = &config.image;
+
+    return differs(given_or(image->height, image->image_size), pretrained->image.height) ||
+           differs(given_or(image->width, image->image_size), pretrained->image.width) ||
+           differs(image->channels, pretrained->image.channels) ||
+           differs(config.patch_size, pretrained->patch_size) ||
+           stack_differs(&config.encoder, &pretrained->encoder) ||
+           stack_differs(&config.decoder, &pretrained->decoder);
+}
