@@ -1,2 +1,2 @@
 ptflow_tests(USES worker)
-ptflow_repeat_on_cuda(step xc)
+ptflow_repeat_on_cuda(mae step swin xc)

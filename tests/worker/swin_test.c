@@ -1,0 +1,24 @@
+/* The swin model, against PyTorch's results (tests/oracle/swin_fixture.py). */
+#include "base/memory.h"
+#include "tests/support/test.h"
+#include "tests/worker/image_case.h"
+
+static const struct image_case cases[] = {
+    {"swin/scaled_masked", 0, false},
+    {"swin/cosine_periodic_width", 0, false},
+    {"swin/cosine_periodic_width", 2, true},
+    {"swin/scaled_periodic", 0, false},
+    {"swin/cosine_whole_grid", 3, false},
+    {"swin/scaled_whole_height", 0, true},
+};
+
+START_TEST(losses_gradients_and_weights_match_pytorch)
+{
+    assert_image_case(&cases[_i]);
+}
+END_TEST
+
+void test_add_cases(TCase *suite)
+{
+    tcase_add_loop_test(suite, losses_gradients_and_weights_match_pytorch, 0, COUNT_OF(cases));
+}
