@@ -57,7 +57,9 @@ static void inspect_split(struct inspection *inspection, struct manifest_split s
                  split.source);
     cJSON_ArrayForEach(item, split.fields)
         buffer_print(out, " %s", item->valuestring);
-    buffer_print(out, "\n");
+    buffer_print(out, "%s\n", shard.fields > 0 ? "" : " none, and so no files");
+    if (shard.fields == 0)
+        return;
 
     cJSON_ArrayForEach(item, split.shards) {
         shard.samples = item->valueint;

@@ -17,43 +17,66 @@ static void append(cJSON *array, cJSON *item)
         cJSON_Delete(item);
 }
 
-static void add_split(cJSON *splits, const struct shard_split *split)
+cJSON *manifest_create(const cJSON *attributes)
 {
-    cJSON *object = cJSON_AddObjectToObject(splits, split->name);
-
-    cJSON_AddStringToObject(object, "source", split->source);
-    cJSON_AddNumberToObject(object, "samples", (double)split->samples);
-
-    cJSON *fields = cJSON_AddArrayToObject(object, "fields");
-    cJSON *shards = cJSON_AddArrayToObject(object, "shards");
-
-    for (const char *const *field = split->fields; *field != NULL; field++)
-        append(fields, cJSON_CreateString(*field));
-
-    for (int64_t left = split->samples; left > 0; left -= split->shard_samples)
-        append(shards, cJSON_CreateNumber((double)smaller(left, split->shard_samples)));
-}
-
-int shard_manifest_save(const char *folder, const struct shard_split *splits, int split_count,
-                        const cJSON *attributes, struct pt_error *err)
-{
-    char path[PATH_MAX];
-
-    if (path_format(path, err, "%s/" MANIFEST_FILE, folder) < 0)
-        return -1;
-
     cJSON *manifest = json_create_document(MANIFEST_FORMAT, MANIFEST_VERSION);
     cJSON *copy = cJSON_Duplicate(attributes, true);
 
     if (!cJSON_AddItemToObject(manifest, "attributes", copy))
         cJSON_Delete(copy);
 
-    cJSON *listed = cJSON_AddObjectToObject(manifest, "splits");
+    cJSON_AddObjectToObject(manifest, "splits");
+    return manifest;
+}
 
-    for (int i = 0; i < split_count; i++)
-        add_split(listed, &splits[i]);
+cJSON *manifest_add_split(cJSON *manifest, const char *name, const char *source,
+                          const char *const *fields)
+{
+    cJSON *split = cJSON_AddObjectToObject(json_member(manifest, "splits"), name);
 
-    int result = checksum_save_json(path, manifest, err);
+    cJSON_AddStringToObject(split, "source", source);
+    cJSON_AddNumberToObject(split, "samples", 0);
+
+    cJSON *names = cJSON_AddArrayToObject(split, "fields");
+
+    for (; *fields != NULL; fields++)
+        append(names, cJSON_CreateString(*fields));
+
+    cJSON_AddArrayToObject(split, "shards");
+    return split;
+}
+
+void manifest_add_shard(cJSON *split, int64_t samples)
+{
+    cJSON *total = json_member(split, "samples");
+
+    if (total != NULL)
+        cJSON_SetNumberHelper(total, total->valuedouble + (double)samples);
+    append(json_member(split, "shards"), cJSON_CreateNumber((double)samples));
+}
+
+int manifest_save(const char *folder, cJSON *manifest, struct pt_error *err)
+{
+    char path[PATH_MAX];
+
+    if (path_format(path, err, "%s/" MANIFEST_FILE, folder) < 0)
+        return -1;
+    return checksum_save_json(path, manifest, err);
+}
+
+int shard_manifest_save(const char *folder, const struct shard_split *splits, int split_count,
+                        const cJSON *attributes, struct pt_error *err)
+{
+    cJSON *manifest = manifest_create(attributes);
+
+    for (const struct shard_split *split = splits; split < splits + split_count; split++) {
+        cJSON *listed = manifest_add_split(manifest, split->name, split->source, split->fields);
+
+        for (int64_t left = split->samples; left > 0; left -= split->shard_samples)
+            manifest_add_shard(listed, smaller(left, split->shard_samples));
+    }
+
+    int result = manifest_save(folder, manifest, err);
 
     cJSON_Delete(manifest);
     return result;

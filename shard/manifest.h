@@ -1,4 +1,4 @@
-/* shard/manifest.h - the JSON file that lists a folder's splits. shard/writer.h saves it. */
+/* shard/manifest.h - the JSON file that lists a folder's splits. */
 #pragma once
 
 #include <stdint.h>
@@ -15,6 +15,15 @@ struct manifest_split {
     const cJSON *fields; /* strings */
     const cJSON *shards; /* the count of samples in each; they add up to samples */
 };
+
+/* For shards of uneven lengths; shard/writer.h saves the manifest of even ones. attributes is an
+ * object, and is copied. Running out of memory shows at manifest_save. */
+cJSON *manifest_create(const cJSON *attributes);
+/* fields ends with NULL. A split without fields has no files. The result takes its shards. */
+cJSON *manifest_add_split(cJSON *manifest, const char *name, const char *source,
+                          const char *const *fields);
+void manifest_add_shard(cJSON *split, int64_t samples);
+int manifest_save(const char *folder, cJSON *manifest, struct pt_error *err);
 
 /* Checks all of it, so that the functions below cannot fail. Every error is bad input. */
 cJSON *manifest_load(const char *folder, struct pt_error *err);

@@ -14,6 +14,7 @@
 /* A tar up to this size is read once, whole, since a system call costs far more than a small
  * sample does. Mapping it instead would turn a cut file or a lost mount into SIGBUS. */
 #define RESIDENT_LIMIT_BYTES (4 << 20)
+#define MOST_LINKS 4
 
 struct shard_reader {
     atomic_int owners;
@@ -24,26 +25,60 @@ struct shard_reader {
     char *resident; /* the whole tar, or NULL */
 };
 
-/* For an error of base/, which cannot know it. */
-static int add_remedy(struct pt_error *err)
+/* Follows links one by one, since the last may lead nowhere. */
+static void follow_links(char path[PATH_MAX])
 {
-    return err->kind == PT_BAD_INPUT ? pt_reject(err, "%s; " SHARD_REMEDY, err->text) : -1;
+    struct pt_error ignored;
+    char target[PATH_MAX];
+    char parent[PATH_MAX];
+
+    for (int i = 0; i < MOST_LINKS; i++) {
+        ssize_t length = readlink(path, target, sizeof target - 1);
+
+        if (length < 0)
+            return;
+
+        target[length] = '\0';
+        path_parent(parent, path);
+        if (path_absolute(path, parent, target, &ignored) < 0)
+            return;
+    }
+}
+
+/* Ends an error about the tar's content. One that is indexed in place is named as its owner knows
+ * it. */
+static int add_remedy(const struct shard_reader *reader, struct pt_error *err)
+{
+    char original[PATH_MAX];
+
+    if (err->kind != PT_BAD_INPUT)
+        return -1;
+
+    memcpy(original, reader->path, sizeof original);
+    follow_links(original);
+    if (strcmp(original, reader->path) == 0)
+        return pt_reject(err, "%s; " SHARD_REMEDY, err->text);
+    return pt_reject(err, "%s; it stands for %s, so put that back as it was, or " SHARD_REMEDY,
+                     err->text, original);
 }
 
 static int open_tar(struct shard_reader *reader, struct pt_error *err)
 {
     int64_t size;
 
-    if (!path_exists(reader->path))
-        return pt_reject(err, "%s: is missing; " SHARD_REMEDY, reader->path);
+    if (!path_exists(reader->path)) {
+        pt_reject(err, "%s: is missing", reader->path);
+        return add_remedy(reader, err);
+    }
 
     reader->descriptor = file_open(reader->path, &size, err);
     if (reader->descriptor < 0)
         return -1;
-    if (size != reader->index.tar_size)
-        return pt_reject(err,
-                         "%s: ends at offset %" PRId64 " instead of %" PRId64 "; " SHARD_REMEDY,
-                         reader->path, size, reader->index.tar_size);
+    if (size != reader->index.tar_size) {
+        pt_reject(err, "%s: ends at offset %" PRId64 " instead of %" PRId64, reader->path, size,
+                  reader->index.tar_size);
+        return add_remedy(reader, err);
+    }
     if (size > RESIDENT_LIMIT_BYTES)
         return 0;
 
@@ -78,14 +113,14 @@ static int fetch(const struct shard_reader *reader, const struct index_entry *en
         memcpy(data, reader->resident + entry->offset, entry->size);
     else if (file_read_at(reader->descriptor, reader->path, data, entry->size,
                           (int64_t)entry->offset, err) < 0)
-        return add_remedy(err);
+        return add_remedy(reader, err);
 
-    if (index_checksum(data, entry->size) != entry->checksum)
-        return pt_reject(err,
-                         "%s: the %" PRIu32 " bytes at offset %" PRIu64
-                         " do not match their checksum; " SHARD_REMEDY,
-                         reader->path, entry->size, entry->offset);
-    return 0;
+    if (index_checksum(data, entry->size) == entry->checksum)
+        return 0;
+
+    pt_reject(err, "%s: the %" PRIu32 " bytes at offset %" PRIu64 " do not match their checksum",
+              reader->path, entry->size, entry->offset);
+    return add_remedy(reader, err);
 }
 
 int shard_reader_read(const struct shard_reader *reader, int64_t row, int field, struct buffer *out,
@@ -140,7 +175,7 @@ int64_t shard_verify(const struct shard_identity *shard, struct pt_error *err)
 
     if (checksum_list_verify(index->tar_checksums, TAR_CHECKED_BYTES, reader->path,
                              (struct span){0, size}, NULL, err) < 0)
-        size = add_remedy(err);
+        size = add_remedy(reader, err);
 
     shard_reader_release(reader);
     return size;

@@ -97,8 +97,11 @@ static int load(struct shard_set *set, const char *folder, const char *split, st
     if (set->manifest == NULL || find_split(set, split, err) < 0)
         return -1;
 
+    if (find_starts(set, err) < 0)
+        return -1;
+
     set->fields = cJSON_GetArraySize(set->split.fields);
-    return find_starts(set, err) < 0 ? -1 : check_sizes(set, err);
+    return set->fields > 0 ? check_sizes(set, err) : 0;
 }
 
 struct shard_set *shard_set_open(const char *folder, const char *split, struct pt_error *err)

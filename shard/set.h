@@ -2,7 +2,8 @@
  *
  * A stage's output folder holds splits ("trn", "tst"). A split is a list of tar shards; its
  * samples are numbered from 0 across them, and each has the same named fields. Sample i of one
- * stage's output belongs with sample i of another's. */
+ * stage's output belongs with sample i of another's. A split without fields has no files, and only
+ * counts samples. */
 #pragma once
 
 #include <stddef.h>

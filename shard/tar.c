@@ -105,6 +105,17 @@ static int add_data(struct tar *tar, const void *data, size_t size, struct pt_er
     return check(tar, archive_write_data(tar->archive, data, size) == (la_ssize_t)size, err);
 }
 
+int64_t tar_add_file(struct tar *tar, const char *name, const void *data, size_t size,
+                     struct pt_error *err)
+{
+    if (start_member(tar, name, size, err) < 0)
+        return -1;
+
+    int64_t offset = output_size(tar->output);
+
+    return add_data(tar, data, size, err) < 0 ? -1 : offset;
+}
+
 static void format_npy_header(char header[NPY_HEADER_SIZE], size_t count)
 {
     char description[NPY_HEADER_SIZE - NPY_PREFIX_SIZE];

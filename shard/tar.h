@@ -14,6 +14,9 @@ struct tar;
 
 /* The file appears whole, at tar_finish. */
 struct tar *tar_create(const char *path, struct pt_error *err);
+/* Returns the offset of the data in the tar, or -1. */
+int64_t tar_add_file(struct tar *tar, const char *name, const void *data, size_t size,
+                     struct pt_error *err);
 /* Adds a member in NumPy's .npy format. Returns the offset of the first value in the tar, or -1. */
 int64_t tar_add_array(struct tar *tar, const char *name, const int32_t *values, size_t count,
                       struct pt_error *err);
