@@ -43,6 +43,8 @@ struct option {
     bool omit_from_cache_key;
     /* An input that has to be a stage's output, not a path. */
     bool stage_only;
+    /* An input whose path may be a pattern, so that its stage has to say whether it exists. */
+    bool is_pattern;
     /* A string that may also be given as a number or a boolean, as a program's argument may. */
     bool is_word;
 

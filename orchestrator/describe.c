@@ -250,7 +250,7 @@ void describe_stage(struct buffer *out, const struct stage_state *stage)
 {
     switch (stage->phase) {
     case PHASE_LEFT_OUT:
-        buffer_print(out, "left out by --until");
+        buffer_print(out, "left out, as it is not needed");
         break;
     case PHASE_BLOCKED:
     case PHASE_LOCKING:

@@ -210,7 +210,7 @@ static int describe_input(const struct describing *describing, const struct opti
         if (index < 0)
             return -1;
         identity = plan->stages[index].key;
-    } else if (check_path(leaf->value->valuestring, err) < 0) {
+    } else if (!leaf->option->is_pattern && check_path(leaf->value->valuestring, err) < 0) {
         return pt_wrap(err, "%s.%s", describing->stage_name, leaf->path);
     }
 

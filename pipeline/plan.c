@@ -78,6 +78,29 @@ static void decide(struct plan_stage *stage, enum plan_verdict verdict, const ch
     snprintf(stage->reason, sizeof stage->reason, "%s", reason);
 }
 
+static bool is_read(const struct recipe *recipe, size_t index)
+{
+    for (size_t i = index + 1; i < recipe->stage_count; i++)
+        for (size_t j = 0; j < recipe->stages[i].need_count; j++)
+            if (recipe->stages[i].needs[j] == index)
+                return true;
+    return false;
+}
+
+static void leave_out_unread(struct plan *plan)
+{
+    const struct recipe *recipe = plan->recipe;
+    bool has_purpose = false;
+
+    for (size_t i = 0; i < recipe->stage_count; i++)
+        has_purpose |= !recipe->stages[i].type->is_on_demand;
+
+    for (size_t i = 0; has_purpose && i < recipe->stage_count; i++)
+        if (recipe->stages[i].type->is_on_demand && plan->stages[i].verdict == PLAN_RUN &&
+            !is_read(recipe, i))
+            decide(&plan->stages[i], PLAN_LEFT_OUT, "no stage reads it");
+}
+
 static void force_followers(struct plan *plan, size_t index, const char *reason)
 {
     for (size_t i = index + 1; i < plan->recipe->stage_count; i++) {
@@ -201,6 +224,8 @@ static int build(struct plan *plan, const struct recipe *recipe, const struct pl
     for (size_t i = 0; i < request->forced_count; i++)
         if (force(plan, request->forced[i], err) < 0)
             return -1;
+    if (!request->until)
+        leave_out_unread(plan);
 
     return hold_off_gc(plan, err) < 0 ? -1 : judge_stages(plan, err);
 }

@@ -13,7 +13,7 @@ enum plan_verdict {
     PLAN_CACHED,   /* the store has its finished output */
     PLAN_RUN,      /* starts, or continues the unfinished work under its key */
     PLAN_FORCED,   /* starts afresh, whatever the store has */
-    PLAN_LEFT_OUT, /* --until does not need it; it has no key, description or entry */
+    PLAN_LEFT_OUT, /* nothing that runs needs it; it has no key, description or entry */
 };
 
 struct plan_stage {

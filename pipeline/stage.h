@@ -63,6 +63,9 @@ struct stage_type {
     /* It runs a program of the user's. Its ranks are the recipe's alone to choose, it takes GPUs
      * only if its own resources name some, and it cannot hang before it has counted something. */
     bool is_foreign;
+    /* It only stands in for real data, and is left out when nothing reads it, unless the user names
+     * it or the recipe has no other kind of stage. */
+    bool is_on_demand;
 
     /* Optional. Refuses what the table cannot, such as options that contradict each other. Inputs
      * are still as written. The caller adds the recipe and the stage to the message. */
@@ -78,8 +81,7 @@ struct stage_type {
                        struct pt_error *err);
 
     /* Optional, for STAGE_DEVICE_RANKS. What the number of ranks has to be a multiple of, at least
-     * 1. An attempt gets the largest such number that it can have. The options have passed check.
-     */
+     * 1. An attempt gets the largest such number that it can have. It is called after check. */
     int64_t (*rank_multiple)(const cJSON *options);
 
     /* Runs on every rank. Returns an enum stage_outcome, or -1. */

@@ -113,6 +113,20 @@ static enum fullness gauge_list(const cJSON *finished)
     return fullness;
 }
 
+static int check_link(void *folder, const char *name, struct pt_error *err)
+{
+    return holds(folder, name) ? 0 : pt_reject(err, "%s leads nowhere", name);
+}
+
+static bool has_lost_borrowed(const char *entry)
+{
+    char folder[PATH_MAX];
+    struct pt_error unused;
+
+    return locate(folder, entry, "output/" STORE_BORROWED_FOLDER, &unused) == 0 &&
+           path_is_folder(folder) && folder_visit(folder, check_link, folder, &unused) < 0;
+}
+
 /* `rm -r <run>/<stage>/` follows the link, and empties the output behind the store's back. With a
  * star, it spares the hidden names. */
 bool store_is_finished(const char *entry)
@@ -122,7 +136,7 @@ bool store_is_finished(const char *entry)
     bool is_finished = finished != NULL && gauge_output(entry) >= gauge_list(finished);
 
     cJSON_Delete(finished);
-    return is_finished;
+    return is_finished && !has_lost_borrowed(entry);
 }
 
 int store_try_hold(const char *entry, int *lock, struct pt_error *err)

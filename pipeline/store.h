@@ -18,6 +18,10 @@
 
 #define STORE_NAME ".store"
 
+/* A folder in an output, of links to files that are used where they lie. While one leads nowhere
+ * the output is not finished, so that its stage runs again and finds where the data has moved. */
+#define STORE_BORROWED_FOLDER "borrowed"
+
 /* The store of the runs in a folder: $PTFLOW_STORE, or else the one beside them. Absolute. */
 int store_locate(char store[PATH_MAX], const char *runs, struct pt_error *err);
 
