@@ -7,6 +7,8 @@ const struct option_variant *const stage_types[] = {
     &train_tokenizer_stage.variant,
     &tokenize_stage.variant,
     &shard_labels_stage.variant,
+    &pack_images_stage.variant,
+    &synthetic_stage.variant,
     &train_stage.variant,
     &evaluate_stage.variant,
     &command_stage.variant,

@@ -41,6 +41,8 @@
 #define IMAGES_CLASS_NAMES_FILE "classes.txt"
 /* An attribute. Where it is 3, some images may be grey, and the reader repeats their channel. */
 #define IMAGES_CHANNELS "channels"
+/* An attribute, true or absent: an .npy of three dimensions is [channels, height, width]. */
+#define IMAGES_CHANNELS_FIRST "channels_first"
 /* Attributes, there only if all images have the same size once they are turned upright. */
 #define IMAGES_HEIGHT "height"
 #define IMAGES_WIDTH "width"

@@ -7,3 +7,5 @@ extern const struct stage_type pretrained_stage;
 extern const struct stage_type train_tokenizer_stage;
 extern const struct stage_type tokenize_stage;
 extern const struct stage_type shard_labels_stage;
+extern const struct stage_type pack_images_stage;
+extern const struct stage_type synthetic_stage;

@@ -1,0 +1,227 @@
+#include "pipeline/stages/images/collection.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/permutation.h"
+#include "pipeline/stages/corpus/dealing.h"
+#include "pipeline/stages/images/packer.h"
+
+#define USUAL_SHARD_SAMPLES 4096
+#define USUAL_SHARD_BYTES (1 << 30)
+
+/* Row r of a split is sample pool.first + place, for the place that start + r is shuffled to. */
+struct selection {
+    struct span pool;
+    int64_t start;
+    int64_t rows;
+    bool is_shuffled;
+    uint64_t key;
+};
+
+struct packing {
+    struct collection *collection;
+    const struct stage_job *job;
+    struct selection selections[IMAGE_SPLITS];
+    int64_t shard_samples;
+
+    struct packer packer;
+    struct buffer shards; /* of struct packed_shard: those that this rank has yet to write */
+    struct raw_sample sample;
+    int64_t rows;
+    int64_t rows_done;
+};
+
+static int64_t selected(const struct selection *selection, int64_t row)
+{
+    int64_t place = selection->start + row;
+
+    if (selection->is_shuffled)
+        place = permute(selection->key, selection->pool.count, place);
+    return selection->pool.first + place;
+}
+
+/* Files come sorted by class, and training mixes only some shards at a time. So they are shuffled
+ * here already. */
+static int select_rows(struct packing *packing, const struct pack_settings *settings,
+                       struct pt_error *err)
+{
+    const struct collection *collection = packing->collection;
+    struct selection *training = &packing->selections[SPLIT_TRAINING];
+    struct selection *validation = &packing->selections[SPLIT_VALIDATION];
+    int64_t count = collection->counts[SPLIT_TRAINING];
+    int64_t own = collection->counts[SPLIT_VALIDATION];
+    struct dealing dealing;
+
+    if (dealing_plan(&dealing, count, settings->seed, own > 0 ? 0 : settings->val, 0, err) < 0)
+        return pt_reject(err,
+                         "%s: has too few samples (%" PRId64
+                         ") to set some aside and train on others; add more, or lower 'val'",
+                         settings->data, count);
+
+    int64_t aside = dealing.counts[CORPUS_VALIDATION];
+    bool is_shuffled = !collection->is_sequence && (aside > 0 || !collection->is_mixed);
+
+    *training = (struct selection){{0, count}, 0, count - aside, is_shuffled, dealing.key};
+    *validation = (struct selection){{0, count}, count - aside, aside, is_shuffled, dealing.key};
+    if (own > 0)
+        *validation = (struct selection){{count, own}, 0, own, is_shuffled, dealing.key};
+
+    if (settings->most_samples.trn > 0)
+        training->rows = smaller(training->rows, settings->most_samples.trn);
+    if (settings->most_samples.val > 0)
+        validation->rows = smaller(validation->rows, settings->most_samples.val);
+    return 0;
+}
+
+static int64_t choose_shard_samples(const struct collection *collection,
+                                    const struct pack_settings *settings)
+{
+    int64_t fitting = USUAL_SHARD_BYTES / larger(collection->array_bytes, 1);
+
+    if (settings->shard_samples > 0)
+        return settings->shard_samples;
+    return larger(smaller(fitting, USUAL_SHARD_SAMPLES), 1);
+}
+
+static struct span rows_of(const struct packing *packing, struct packed_shard shard)
+{
+    return span_block(packing->selections[shard.split].rows, packing->shard_samples, shard.number);
+}
+
+static struct packed_shard shard_at(const struct packing *packing, size_t index)
+{
+    return ((const struct packed_shard *)(const void *)packing->shards.data)[index];
+}
+
+static size_t count_shards(const struct packing *packing)
+{
+    return packing->shards.size / sizeof(struct packed_shard);
+}
+
+static int find_work(struct packing *packing, struct pt_error *err)
+{
+    int64_t turn = 0;
+
+    for (int split = 0; split < IMAGE_SPLITS; split++) {
+        int64_t shards = divide_up(packing->selections[split].rows, packing->shard_samples);
+
+        packing->packer.layout.shards[split] = shards;
+        for (struct packed_shard shard = {split, 0}; shard.number < shards; shard.number++) {
+            if (turn++ % packing->job->ranks != packing->job->rank ||
+                packer_is_finished(&packing->packer, shard))
+                continue;
+
+            buffer_append(&packing->shards, &shard, sizeof shard);
+            packing->rows += rows_of(packing, shard).count;
+        }
+    }
+    return buffer_check(&packing->shards, err);
+}
+
+static int prepare(const struct packing *packing, struct pt_error *err)
+{
+    struct collection *collection = packing->collection;
+
+    if (collection->prepare == NULL)
+        return STAGE_DONE;
+
+    int64_t count = collection->counts[SPLIT_TRAINING] + collection->counts[SPLIT_VALIDATION];
+    bool *wanted = memory_allocate((size_t)count, sizeof *wanted, err);
+
+    if (wanted == NULL)
+        return -1;
+
+    for (size_t i = 0; i < count_shards(packing); i++) {
+        struct packed_shard shard = shard_at(packing, i);
+        struct span rows = rows_of(packing, shard);
+
+        for (int64_t row = rows.first; row < rows.first + rows.count; row++)
+            wanted[selected(&packing->selections[shard.split], row)] = true;
+    }
+
+    int outcome = collection->prepare(collection, wanted, err);
+
+    free(wanted);
+    return outcome;
+}
+
+static int pack_row(struct packing *packing, enum image_split split, int64_t row,
+                    struct pt_error *err)
+{
+    struct collection *collection = packing->collection;
+    struct raw_sample *sample = &packing->sample;
+    char class[24];
+
+    buffer_truncate(&sample->file, 0);
+    if (collection->read(collection, selected(&packing->selections[split], row), sample, err) < 0)
+        return packer_skip(&packing->packer, sample->name, err);
+
+    snprintf(class, sizeof class, "%" PRId64, sample->class);
+
+    struct shard_member image = {.data = buffer_text(&sample->file), .size = sample->file.size};
+    struct shard_member class_member = {.data = class, .size = strlen(class)};
+
+    return packer_add(&packing->packer, row, sample->name, image, class_member, err);
+}
+
+static int pack_shard(struct packing *packing, struct packed_shard shard, struct pt_error *err)
+{
+    struct reporter *reporter = packing->job->reporter;
+    struct span rows = rows_of(packing, shard);
+
+    if (packer_start(&packing->packer, shard, NULL, err) < 0)
+        return -1;
+
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        if (reporter_asked_to_leave(reporter))
+            return STAGE_LEFT;
+        if (pack_row(packing, shard.split, row, err) < 0)
+            return -1;
+        reporter_progress(reporter, ++packing->rows_done, packing->rows, "images");
+    }
+    return packer_finish(&packing->packer, err);
+}
+
+static int pack(struct packing *packing, const struct pack_settings *settings, struct pt_error *err)
+{
+    if (select_rows(packing, settings, err) < 0 || find_work(packing, err) < 0)
+        return -1;
+
+    int outcome = prepare(packing, err);
+
+    reporter_phase(packing->job->reporter, "packing");
+    for (size_t i = 0; outcome == STAGE_DONE && i < count_shards(packing); i++)
+        outcome = pack_shard(packing, shard_at(packing, i), err);
+
+    return outcome == STAGE_DONE ? summary_write(&packing->packer.layout, err) : outcome;
+}
+
+int collection_pack(struct collection *collection, const struct collection_request *request,
+                    struct pt_error *err)
+{
+    struct packing packing = {
+        .collection = collection,
+        .job = request->job,
+        .shard_samples = choose_shard_samples(collection, request->settings),
+        .packer.layout =
+            {
+                .job = request->job,
+                .settings = request->settings,
+                .files = request->files,
+                .is_sequence = collection->is_sequence,
+                .has_classes = collection->has_classes,
+                .class_names = &collection->class_names,
+            },
+    };
+    int outcome = pack(&packing, request->settings, err);
+
+    packer_free(&packing.packer);
+    buffer_free(&packing.shards);
+    buffer_free(&packing.sample.file);
+    return outcome;
+}

@@ -1,0 +1,50 @@
+/* pipeline/stages/images/collection.h - samples that can be counted first, and read in any order.
+ *
+ * They are numbered from 0: those for training, and then those of the data's own validation split.
+ */
+#pragma once
+
+#include "pipeline/stages/images/files.h"
+
+/* The most bytes in the file of a picture. */
+#define MOST_PICTURE_BYTES (1 << 30)
+
+struct raw_sample {
+    char name[PATH_MAX]; /* for messages, from the data's folder on; set even if reading fails */
+    struct buffer file;  /* as image/decode.h takes it */
+    int64_t class;
+};
+
+struct collection {
+    int64_t counts[IMAGE_SPLITS];
+    int64_t array_bytes; /* of a sample, if all are arrays */
+    bool is_sequence;
+    bool is_mixed; /* its own order is as good as any */
+    bool has_classes;
+    struct buffer class_names; /* lines, or empty */
+
+    /* Optional. Is told once, before any is read, which samples are going to be. Returns an enum
+     * stage_outcome, or -1. */
+    int (*prepare)(struct collection *collection, const bool *wanted, struct pt_error *err);
+    /* Bad input means that this one sample is broken. */
+    int (*read)(struct collection *collection, int64_t index, struct raw_sample *sample,
+                struct pt_error *err);
+    void (*destroy)(struct collection *collection);
+};
+
+/* What a collection is made from. All of it outlives the collection. */
+struct collection_request {
+    struct data_files *files;
+    const struct pack_settings *settings;
+    const struct stage_job *job;
+};
+
+/* For images in folders and in archives. */
+struct collection *pictures_open(const struct collection_request *request, struct pt_error *err);
+struct collection *idx_open(const struct collection_request *request, struct pt_error *err);
+struct collection *arrays_open(const struct collection_request *request, struct pt_error *err);
+
+/* Writes this rank's shards, and the manifest if no others are missing. Returns an enum
+ * stage_outcome, or -1. */
+int collection_pack(struct collection *collection, const struct collection_request *request,
+                    struct pt_error *err);

@@ -1,0 +1,278 @@
+#include "pipeline/stages/images/files.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "pipeline/stages/images/idx.h"
+#include "pipeline/stages/images/pattern.h"
+#include "pipeline/stages/images/recognition.h"
+#include "pipeline/tree.h"
+
+struct listing {
+    struct data_files *files;
+    const char *store;
+    struct reporter *reporter;
+};
+
+static int add_file(const struct listing *listing, const char *path, struct pt_error *err)
+{
+    struct data_files *files = listing->files;
+    const char *name = path + strlen(files->folder);
+
+    name += strspn(name, "/");
+    reporter_bytes_moved(listing->reporter, 1);
+    if (!files->is_one_file && name_is_stray(name))
+        return 0;
+
+    char *copy = memory_copy_string(name, err);
+
+    if (copy == NULL)
+        return -1;
+
+    buffer_append(&files->storage, &copy, sizeof copy);
+    if (buffer_check(&files->storage, err) < 0) {
+        free(copy);
+        return -1;
+    }
+
+    files->names = (char **)(void *)files->storage.data;
+    files->count++;
+    return 0;
+}
+
+static int add_found(void *listing, const char *name, const char *path, struct pt_error *err)
+{
+    (void)name;
+    return add_file(listing, path, err);
+}
+
+static int add_path(void *context, const char *path, struct pt_error *err)
+{
+    const struct listing *listing = context;
+
+    if (path_is_folder(path))
+        return tree_visit_files(path, listing->store, add_found, context, err);
+    return add_file(listing, path, err);
+}
+
+/* Returns the rest of data, after the longest start of it that is a folder. */
+static const char *find_folder(char folder[PATH_MAX], const char *data)
+{
+    char rest[PATH_MAX];
+
+    path_parent(folder, data);
+    while (!path_is_folder(folder) && strchr(folder, '/') != NULL) {
+        memcpy(rest, folder, sizeof rest);
+        path_parent(folder, rest);
+    }
+
+    size_t size = strlen(folder);
+
+    return data + size + (data[size] == '/');
+}
+
+static int compare_names(const void *first, const void *second)
+{
+    return strverscmp(*(char *const *)first, *(char *const *)second);
+}
+
+/* Keeps the names that are not NULL. */
+static void close_gaps(struct data_files *files)
+{
+    int64_t kept = 0;
+
+    for (int64_t i = 0; i < files->count; i++)
+        if (files->names[i] != NULL)
+            files->names[kept++] = files->names[i];
+    files->count = kept;
+}
+
+static void drop(struct data_files *files, int64_t index)
+{
+    free(files->names[index]);
+    files->names[index] = NULL;
+}
+
+static void sort_names(struct data_files *files)
+{
+    if (files->count > 1)
+        qsort(files->names, (size_t)files->count, sizeof *files->names, compare_names);
+
+    for (int64_t i = 1; i < files->count; i++)
+        if (strcmp(files->names[i - 1], files->names[i]) == 0)
+            drop(files, i - 1);
+    close_gaps(files);
+}
+
+static int list(struct listing *listing, const char *written, struct pt_error *err)
+{
+    struct data_files *files = listing->files;
+    char data[PATH_MAX];
+    int result;
+
+    if (path_absolute(data, NULL, written, err) < 0)
+        return -1;
+
+    if (path_is_folder(data)) {
+        memcpy(files->folder, data, sizeof data);
+        result = add_path(listing, data, err);
+    } else if (path_exists(data)) {
+        path_parent(files->folder, data);
+        files->is_one_file = true;
+        result = add_path(listing, data, err);
+    } else {
+        const char *pattern = find_folder(files->folder, data);
+
+        result = pattern_visit(files->folder, pattern, add_path, listing, err);
+    }
+
+    sort_names(files);
+    return result;
+}
+
+static int add_source(const struct data_files *files, int64_t index, struct stage_sources *sources,
+                      struct pt_error *err)
+{
+    char path[PATH_MAX];
+    char labels[PATH_MAX];
+
+    if (data_files_path(path, files, index, err) < 0 ||
+        stage_sources_add_file(sources, files->names[index], path, err) < 0)
+        return -1;
+
+    if (!idx_find_labels(labels, path))
+        return 0;
+    return stage_sources_add_file(sources, labels + strlen(path) - strlen(files->names[index]),
+                                  labels, err);
+}
+
+int data_files_list_sources(const char *data, struct stage_sources *sources, struct pt_error *err)
+{
+    if (path_is_folder(data))
+        return stage_sources_add_folder(sources, "the data", data, err);
+
+    struct data_files files = {0};
+    int result = list(&(struct listing){&files, "", NULL}, data, err);
+
+    for (int64_t i = 0; result == 0 && i < files.count; i++)
+        result = add_source(&files, i, sources, err);
+
+    data_files_free(&files);
+    return result;
+}
+
+static bool belongs(enum data_form form, const char *name)
+{
+    enum data_form named = name_form(name);
+
+    return form == FORM_IMAGES || named == form ||
+           (form == FORM_ARCHIVES && named == FORM_WEBDATASET);
+}
+
+static int keep_own(struct data_files *files, const char *data, struct reporter *teller,
+                    struct pt_error *err)
+{
+    int64_t others = 0;
+
+    for (int64_t i = 0; !files->is_one_file && i < files->count; i++) {
+        if (belongs(files->form, files->names[i]))
+            continue;
+        if (name_form(files->names[i]) != DATA_FORMS && others++ == 0)
+            reporter_warn(teller,
+                          "%s and any like it are passed over, since other files decide how the "
+                          "data is read; set 'form' to choose",
+                          files->names[i]);
+        drop(files, i);
+    }
+    close_gaps(files);
+
+    if (files->count > 0)
+        return 0;
+    return pt_reject(err,
+                     "%s: holds nothing to pack; name JPEG, PNG or BMP images, an archive of them, "
+                     "IDX files, .npy arrays or WebDataset shards, and check 'form'",
+                     data);
+}
+
+int data_files_find(struct data_files *files, const struct pack_settings *settings,
+                    const struct stage_job *job, struct pt_error *err)
+{
+    char entry[PATH_MAX];
+    char store[PATH_MAX];
+
+    path_parent(entry, job->output);
+    path_parent(store, entry);
+    if (list(&(struct listing){files, store, job->reporter}, settings->data, err) < 0 ||
+        recognise_form(files, settings, job->reporter, err) < 0)
+        return -1;
+    return keep_own(files, settings->data, survey_teller(job), err);
+}
+
+/* The split whose files validate, or SPLIT_UNNAMED for none. */
+static enum image_split find_held_out(const struct data_files *files)
+{
+    bool is_named[SPLIT_UNNAMED + 1] = {0};
+
+    for (int64_t i = 0; i < files->count; i++)
+        is_named[name_split(files->names[i])] = true;
+
+    if (!is_named[SPLIT_TRAINING] && !is_named[SPLIT_UNNAMED])
+        return SPLIT_UNNAMED;
+    if (is_named[SPLIT_VALIDATION])
+        return SPLIT_VALIDATION;
+    return is_named[SPLIT_TEST] ? SPLIT_TEST : SPLIT_UNNAMED;
+}
+
+int data_files_divide(struct data_files *files, struct reporter *teller, struct pt_error *err)
+{
+    enum image_split held_out = find_held_out(files);
+    int64_t held_count = 0;
+    int64_t dropped = 0;
+
+    files->training_count = files->count;
+    if (held_out == SPLIT_UNNAMED)
+        return 0;
+
+    char **held = memory_allocate((size_t)files->count, sizeof *held, err);
+
+    if (held == NULL)
+        return -1;
+
+    for (int64_t i = 0; i < files->count; i++) {
+        enum image_split split = name_split(files->names[i]);
+
+        if (split == held_out) {
+            held[held_count++] = files->names[i];
+            files->names[i] = NULL;
+        } else if (split == SPLIT_TEST) {
+            drop(files, i);
+            dropped++;
+        }
+    }
+    close_gaps(files);
+
+    files->training_count = files->count;
+    for (int64_t i = 0; i < held_count; i++)
+        files->names[files->count++] = held[i];
+
+    if (dropped > 0)
+        reporter_tell(teller, "files for testing are left out: %" PRId64, dropped);
+    free(held);
+    return 0;
+}
+
+int data_files_path(char path[PATH_MAX], const struct data_files *files, int64_t index,
+                    struct pt_error *err)
+{
+    return path_format(path, err, "%s/%s", files->folder, files->names[index]);
+}
+
+void data_files_free(struct data_files *files)
+{
+    for (int64_t i = 0; i < files->count; i++)
+        free(files->names[i]);
+    buffer_free(&files->storage);
+}

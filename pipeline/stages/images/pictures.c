@@ -1,0 +1,246 @@
+/* Files of single pictures, in folders or in archives. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "pipeline/stages/images/archive.h"
+#include "pipeline/stages/images/recognition.h"
+#include "pipeline/stages/images/spool.h"
+
+struct pictures {
+    struct collection collection;
+    struct collection_request request;
+    bool are_archived;
+    struct buffer list; /* of struct picture */
+    int spool;          /* a descriptor, or -1 */
+
+    /* For the survey. */
+    int64_t file;
+    struct buffer start;
+    int64_t others;
+    struct buffer first_other;
+};
+
+static struct picture *list_of(const struct pictures *pictures)
+{
+    return (struct picture *)(void *)pictures->list.data;
+}
+
+static int64_t count_listed(const struct pictures *pictures)
+{
+    return (int64_t)(pictures->list.size / sizeof(struct picture));
+}
+
+static int add(struct pictures *pictures, const char *name, struct picture picture,
+               struct pt_error *err)
+{
+    picture.file = pictures->file;
+    picture.spool_offset = -1;
+    picture.name = memory_copy_string(name, err);
+    if (picture.name == NULL)
+        return -1;
+
+    buffer_append(&pictures->list, &picture, sizeof picture);
+    if (buffer_check(&pictures->list, err) == 0)
+        return 0;
+
+    free(picture.name);
+    return -1;
+}
+
+static int pass_over(struct pictures *pictures, const char *name)
+{
+    if (pictures->others++ == 0)
+        buffer_print(&pictures->first_other, "%s", name);
+    return 0;
+}
+
+/* A file with a picture's name has to be one. Any other is one if it starts like one. */
+static int survey_file(struct pictures *pictures, const char *path, struct pt_error *err)
+{
+    const char *name = pictures->request.files->names[pictures->file];
+
+    if (name_form(name) != FORM_IMAGES) {
+        if (read_file_start(path, RECOGNISED_BYTES, &pictures->start, err) < 0)
+            return -1;
+        if (!recognise_picture(&pictures->start))
+            return pass_over(pictures, name);
+    }
+    return add(pictures, name, (struct picture){.split = SPLIT_UNNAMED}, err);
+}
+
+static const char *without_anchor(const char *name)
+{
+    while (text_starts_with(name, "/") || text_starts_with(name, "./") ||
+           text_starts_with(name, "../"))
+        name = strchr(name, '/') + 1;
+    return name;
+}
+
+static int survey_member(void *context, const struct archive_member *member, struct pt_error *err)
+{
+    struct pictures *pictures = context;
+    const struct data_files *files = pictures->request.files;
+    const char *name = without_anchor(member->name);
+    struct picture picture = {
+        .place = member->place,
+        .offset = member->offset,
+        .size = member->size,
+        .split = files->count > 1 ? name_split(files->names[pictures->file]) : SPLIT_UNNAMED,
+    };
+
+    if (name_is_stray(name))
+        return 0;
+
+    if (name_form(name) != FORM_IMAGES) {
+        if (archive_member_read(member, RECOGNISED_BYTES, &pictures->start, err) < 0)
+            return -1;
+        if (!recognise_picture(&pictures->start))
+            return pass_over(pictures, name);
+    }
+    return add(pictures, name, picture, err);
+}
+
+static int list_pictures(struct pictures *pictures, struct pt_error *err)
+{
+    const struct data_files *files = pictures->request.files;
+    struct reporter *reporter = pictures->request.job->reporter;
+    char path[PATH_MAX];
+    int result = 0;
+
+    for (; result == 0 && pictures->file < files->count; pictures->file++) {
+        if (data_files_path(path, files, pictures->file, err) < 0)
+            return -1;
+
+        result = pictures->are_archived
+                     ? archive_visit(path, reporter, survey_member, pictures, err)
+                     : survey_file(pictures, path, err);
+        reporter_bytes_moved(reporter, 1);
+    }
+    return result;
+}
+
+static int survey(struct pictures *pictures, struct pt_error *err)
+{
+    struct reporter *teller = survey_teller(pictures->request.job);
+
+    if (list_pictures(pictures, err) < 0)
+        return -1;
+
+    const char *first_other = buffer_text(&pictures->first_other);
+
+    if (count_listed(pictures) == 0)
+        return pt_reject(err, "%s: holds no JPEG, PNG or BMP image%s%.200s; name other data",
+                         pictures->request.settings->data,
+                         pictures->others > 0 ? ", only files such as " : "", first_other);
+
+    if (pictures->others > 0)
+        reporter_tell(teller, "files that are no images are passed over: %" PRId64 ", from %s",
+                      pictures->others, first_other);
+    return folders_arrange(list_of(pictures), count_listed(pictures), &pictures->collection, teller,
+                           err);
+}
+
+static int prepare(struct collection *collection, const bool *wanted, struct pt_error *err)
+{
+    struct pictures *pictures = (struct pictures *)collection;
+    int64_t count = collection->counts[SPLIT_TRAINING] + collection->counts[SPLIT_VALIDATION];
+
+    return spool_pictures(&pictures->request, list_of(pictures), wanted, count, &pictures->spool,
+                          err);
+}
+
+static int read_range(int descriptor, const char *path, int64_t offset, int64_t size,
+                      struct buffer *out, struct pt_error *err)
+{
+    if (size > MOST_PICTURE_BYTES)
+        return pt_reject(err, "has more than 1 GiB, which is too much for an image; remove it");
+
+    void *data = buffer_extend(out, (size_t)size);
+
+    if (buffer_check(out, err) < 0)
+        return -1;
+    return file_read_at(descriptor, path, data, (size_t)size, offset, err);
+}
+
+static int read_content(const struct pictures *pictures, const struct picture *picture,
+                        struct buffer *out, struct pt_error *err)
+{
+    char path[PATH_MAX];
+    int64_t size;
+
+    if (data_files_path(path, pictures->request.files, picture->file, err) < 0)
+        return -1;
+    if (picture->offset < 0)
+        return read_range(pictures->spool, path, picture->spool_offset, picture->size, out, err);
+
+    int descriptor = file_open(path, &size, err);
+
+    if (descriptor < 0)
+        return -1;
+
+    int result = read_range(descriptor, path, picture->offset,
+                            pictures->are_archived ? picture->size : size, out, err);
+
+    close(descriptor);
+    return result;
+}
+
+static int read_sample(struct collection *collection, int64_t index, struct raw_sample *sample,
+                       struct pt_error *err)
+{
+    const struct pictures *pictures = (const struct pictures *)collection;
+    const struct picture *picture = &list_of(pictures)[index];
+    const char *file = pictures->request.files->names[picture->file];
+
+    sample->class = picture->class;
+    if (pictures->are_archived)
+        snprintf(sample->name, sizeof sample->name, "%s: %s", file, picture->name);
+    else
+        snprintf(sample->name, sizeof sample->name, "%s", file);
+    return read_content(pictures, picture, &sample->file, err);
+}
+
+static void destroy(struct collection *collection)
+{
+    struct pictures *pictures = (struct pictures *)collection;
+
+    for (int64_t i = 0; i < count_listed(pictures); i++)
+        free(list_of(pictures)[i].name);
+    if (pictures->spool >= 0)
+        close(pictures->spool);
+
+    buffer_free(&collection->class_names);
+    buffer_free(&pictures->list);
+    buffer_free(&pictures->start);
+    buffer_free(&pictures->first_other);
+    free(pictures);
+}
+
+struct collection *pictures_open(const struct collection_request *request, struct pt_error *err)
+{
+    struct pictures *pictures = memory_allocate(1, sizeof *pictures, err);
+
+    if (pictures == NULL)
+        return NULL;
+
+    pictures->request = *request;
+    pictures->are_archived = request->files->form == FORM_ARCHIVES;
+    pictures->spool = -1;
+    pictures->collection = (struct collection){
+        .prepare = pictures->are_archived ? prepare : NULL,
+        .read = read_sample,
+        .destroy = destroy,
+    };
+
+    if (survey(pictures, err) < 0) {
+        destroy(&pictures->collection);
+        return NULL;
+    }
+    return &pictures->collection;
+}
