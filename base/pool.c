@@ -15,7 +15,7 @@ struct loop {
     struct pt_error *err;
 };
 
-struct pool {
+struct thread_pool {
     pthread_t *threads;
     int started;
 
@@ -29,7 +29,7 @@ struct pool {
 
 /* Holds the lock, except during a task. Items start in order, so when one fails, all before it have
  * started, and their failures will still be heard. */
-static void take_items(struct pool *pool)
+static void take_items(struct thread_pool *pool)
 {
     struct loop *loop = &pool->loop;
     struct pt_error error;
@@ -56,7 +56,7 @@ static void take_items(struct pool *pool)
 
 static void *serve(void *context)
 {
-    struct pool *pool = context;
+    struct thread_pool *pool = context;
 
     pthread_mutex_lock(&pool->lock);
     while (!pool->stopping) {
@@ -69,7 +69,7 @@ static void *serve(void *context)
     return NULL;
 }
 
-static int start_threads(struct pool *pool, int count, struct pt_error *err)
+static int start_threads(struct thread_pool *pool, int count, struct pt_error *err)
 {
     pool->threads = memory_allocate((size_t)count, sizeof *pool->threads, err);
     if (pool->threads == NULL)
@@ -81,9 +81,9 @@ static int start_threads(struct pool *pool, int count, struct pt_error *err)
     return 0;
 }
 
-struct pool *pool_create(int threads, struct pt_error *err)
+struct thread_pool *pool_create(int threads, struct pt_error *err)
 {
-    struct pool *pool = memory_allocate(1, sizeof *pool, err);
+    struct thread_pool *pool = memory_allocate(1, sizeof *pool, err);
 
     if (pool == NULL)
         return NULL;
@@ -100,7 +100,7 @@ struct pool *pool_create(int threads, struct pt_error *err)
     return pool;
 }
 
-void pool_destroy(struct pool *pool)
+void pool_destroy(struct thread_pool *pool)
 {
     if (pool == NULL)
         return;
@@ -129,7 +129,8 @@ static int run_alone(int64_t count, pool_task *task, void *context, struct pt_er
     return 0;
 }
 
-int pool_run(struct pool *pool, int64_t count, pool_task *task, void *context, struct pt_error *err)
+int pool_run(struct thread_pool *pool, int64_t count, pool_task *task, void *context,
+             struct pt_error *err)
 {
     if (pool == NULL || pool->started == 0 || count < 2)
         return run_alone(count, task, context, err);

@@ -5,6 +5,7 @@
  * adds it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -56,6 +57,11 @@ static inline size_t image_pixel_bytes(const struct image *image)
 static inline size_t image_bytes(const struct image *image)
 {
     return (size_t)(image->height * image->width) * image_pixel_bytes(image);
+}
+
+static inline bool image_is_picture(const struct image *image)
+{
+    return image->type == IMAGE_BYTES && (image->channels == 1 || image->channels == 3);
 }
 
 static inline struct image_box image_whole(int64_t height, int64_t width)

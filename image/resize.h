@@ -1,4 +1,4 @@
-/* image/resize.h - antialiased resizing, with the same results as Pillow's. */
+/* image/resize.h - antialiased resizing, which differs from Pillow's only by rounding. */
 #pragma once
 
 #include "image/image.h"

@@ -1,7 +1,6 @@
 /* worker/models/image_input.h - a batch of normalised patches, from the shards of images.
  *
- * Patches are fp32, [samples, rows * columns, patch_values]. They follow each other row by row, and
- * row u, column v and channel c of one is its value (u * patch + v) * channels + c. */
+ * Patches are fp32, [samples, rows * columns, patch_values], as image/patches.h lays them out. */
 #pragma once
 
 #include "base/options.h"
@@ -27,32 +26,44 @@ extern const struct option image_statistic_option;
 
 /* The rows for a model's table, whose struct `config` has a struct image_config `member`. */
 /* clang-format off */
-#define IMAGE_FIELD(config, member, field)                                                         \
-    .key = #field, .offset = offsetof(config, member) + offsetof(struct image_config, field)
+#define IMAGE_FIELD(config, member, name, field)                                                   \
+    .key = (name), .offset = offsetof(config, member) + offsetof(struct image_config, field)
 #define IMAGE_OPTIONS(config, member)                                                              \
-    {IMAGE_FIELD(config, member, image_size), .type = OPTION_INTEGER, .min = 1, .max = 16384,      \
+    {IMAGE_FIELD(config, member, "image_size", image_size),                                        \
+     .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \
      .help = "Images are resized to a square of so many pixels a side. By default they keep "      \
              "their size if all have the same, and otherwise it is 224."},                         \
-    {IMAGE_FIELD(config, member, height), .type = OPTION_INTEGER, .min = 1, .max = 16384,          \
+    {IMAGE_FIELD(config, member, "image_height", height),                                          \
+     .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \
      .help = "Replaces image_size for the height."},                                               \
-    {IMAGE_FIELD(config, member, width), .type = OPTION_INTEGER, .min = 1, .max = 16384,           \
+    {IMAGE_FIELD(config, member, "image_width", width),                                            \
+     .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \
      .help = "Replaces image_size for the width."},                                                \
-    {IMAGE_FIELD(config, member, channels), .type = OPTION_INTEGER, .min = 1, .max = 65536,        \
+    {IMAGE_FIELD(config, member, "channels", channels),                                            \
+     .type = OPTION_INTEGER, .min = 1, .max = 65536,                                               \
      .help = "By default the data's. With 1 or 3, pictures are turned to grey or to colour."},     \
-    {IMAGE_FIELD(config, member, interpolation), .type = OPTION_STRING, .preset = "\"bilinear\"",  \
+    {IMAGE_FIELD(config, member, "interpolation", interpolation),                                  \
+     .type = OPTION_STRING, .preset = "\"bilinear\"",                                              \
      .help = "How images are resized: bilinear or bicubic, both antialiased."},                    \
-    {IMAGE_FIELD(config, member, augment), .type = OPTION_OBJECT, .fields = image_augment_options, \
+    {IMAGE_FIELD(config, member, "augment", augment),                                              \
+     .type = OPTION_OBJECT, .fields = image_augment_options,                                       \
      .help = "Random changes to each training image."},                                            \
-    {IMAGE_FIELD(config, member, mean), .type = OPTION_LIST, .element = &image_statistic_option,   \
+    {IMAGE_FIELD(config, member, "mean", mean),                                                    \
+     .type = OPTION_LIST, .element = &image_statistic_option,                                      \
      .help = "What is subtracted from each channel, or one number for all; pixels run from 0 to "  \
              "1. By default the training data's mean."},                                           \
-    {IMAGE_FIELD(config, member, deviation), .type = OPTION_LIST,                                  \
-     .element = &image_statistic_option,                                                           \
+    {IMAGE_FIELD(config, member, "deviation", deviation),                                          \
+     .type = OPTION_LIST, .element = &image_statistic_option,                                      \
      .help = "What each channel is then divided by. By default the training data's deviation."}
 /* clang-format on */
 
-/* For a model's check. Errors start with the option, as in "model.height: ". */
+/* For a model's check. Errors start with the option, as in "model.image_size: ". */
 int image_config_check(const struct image_config *config, int64_t patch, struct pt_error *err);
+
+/* Refuses the attributes of data that is not images, or whose stored channels cannot become those
+ * that are wanted; 0 takes any. */
+int image_channels_check(const cJSON *attributes, int64_t wanted, int64_t *stored,
+                         struct pt_error *err);
 
 /* Models may read the sizes, and the means and deviations. */
 struct image_input {
@@ -64,8 +75,8 @@ struct image_input {
     int64_t columns;      /* of patches */
     int64_t patch_values; /* patch * patch * channels */
 
-    float *mean;      /* [channels] */
-    float *deviation; /* [channels] */
+    float *mean;      /* [patch, channels], with all rows alike */
+    float *deviation; /* likewise */
     bool is_picture;  /* values are brightnesses from 0 to 1, not some other quantity */
     enum image_filter filter;
     struct augmentation augmentation;

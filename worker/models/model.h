@@ -19,7 +19,7 @@
 #define MODEL_MOST_FIGURES 8
 
 struct image;
-struct pool;
+struct thread_pool;
 
 /* What was read for some samples, in the host's memory. */
 struct feed {
@@ -29,7 +29,7 @@ struct feed {
     const uint64_t *keys;
     int64_t count;                     /* may be 0 */
     bool training;                     /* otherwise nothing is augmented */
-    struct pool *pool;                 /* for reading; may be NULL */
+    struct thread_pool *pool;          /* for reading; may be NULL */
     struct buffer arrays[FEED_ARRAYS]; /* the model's own, by its own numbering */
 };
 

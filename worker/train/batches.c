@@ -18,7 +18,7 @@ struct batches {
     int64_t micro_batch_size;
     int64_t most_micro_batches;
     struct slot slots[LOADER_SLOTS];
-    struct pool *pool;
+    struct thread_pool *pool;
     struct loader *loader;
 };
 
