@@ -1,5 +1,6 @@
 #include "orchestrator/demand.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -86,6 +87,7 @@ static int fit_ranks(struct demand *demand, const struct recipe_stage *stage,
     int64_t per_node = larger(demand->gpus_per_node, 1);
     int64_t multiple = recipe_rank_multiple(stage);
 
+    assert(multiple >= 1);
     if (ranks.max == 0 && layout_needs_more(demand, nodes, multiple))
         ranks = (struct option_range){multiple, multiple};
 
