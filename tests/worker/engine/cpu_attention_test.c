@@ -14,8 +14,8 @@ struct shape {
     int lengths[MOST_SEQUENCES];
     int heads;
     int head_size;
-    struct attention_mask mask;
     float magnitude; /* of qkv, unless 0 */
+    struct attention_mask mask;
 };
 
 static const struct shape shapes[] = {

@@ -40,6 +40,7 @@ DEVICE_INLINE int lane_in_team()
 template <int SIZE, typename Visitor>
 DEVICE_INLINE void pass(const struct vector &vector, Visitor visit)
 {
+#pragma unroll 1
     for (int column = lane_in_team() * SIZE; column < vector.size; column += TEAM_LANES * SIZE)
         visit(vector.start + column);
 }
