@@ -35,11 +35,12 @@ END_TEST
 
 START_TEST(a_beat_keeps_large_counts_and_the_lack_of_a_loss)
 {
-    struct progress progress = {"training", "steps", 120, 495, NAN, INT64_C(1) << 50, 7};
+    struct progress progress = {"training", "steps", 120, 495, NAN, INT64_C(1) << 50, 7, 3};
     struct report parsed = round_trip(&(struct report){.kind = REPORT_BEAT, .progress = progress});
 
     ck_assert(!progress_advanced(&progress, &parsed.progress));
     ck_assert_int_eq(parsed.progress.bytes, progress.bytes);
+    ck_assert_int_eq(parsed.progress.subgroup_collectives, 3);
     ck_assert_double_nan(parsed.progress.loss);
 }
 END_TEST
