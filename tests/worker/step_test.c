@@ -241,11 +241,11 @@ static void assert_loss(struct tally tally)
 /* Each product runs once forward and twice back. A pass ends with a product of two numbers. */
 static void assert_flops(struct tally tally)
 {
-    int64_t rows = SAMPLES * (WIDTH * HIDDEN + HIDDEN);
+    int64_t rows = (int64_t)SAMPLES * (WIDTH * HIDDEN + HIDDEN);
     int64_t forward = run.scenario->forward_scores ? rows + run.batch.micro_batch_count : 0;
     int64_t head = run.scenario->head_scores ? rows + 1 : 0;
 
-    ck_assert_float_eq(tally.flops, (float)(3 * 2 * (forward + head)));
+    ck_assert_float_eq(tally.flops, (float)((forward + head) * 2 * 3));
 }
 
 static void assert_gradients(bool trained)
