@@ -16,6 +16,11 @@ struct import {
     /* A tensor that is sure to be there. What its name starts with, all the others' do. */
     const char *landmark;
     const char *usual_prefix; /* or NULL: the one to take when there are several */
+    /* Optional: how some names start, and what some files have in its place. */
+    struct {
+        const char *own;
+        const char *other;
+    } respelling;
 };
 
 struct origin {

@@ -13,6 +13,7 @@
 #define DIGITS "0123456789"
 
 struct source {
+    const struct import *import;
     struct weights *weights;
     const char *prefix; /* not ended by a NUL */
     int prefix_size;
@@ -51,6 +52,7 @@ static int find_prefix(struct source *source, const struct import *import, struc
 
 static int open_source(struct source *source, const struct import *import, struct pt_error *err)
 {
+    source->import = import;
     source->weights = weights_open(import->path, err);
     return source->weights != NULL ? find_prefix(source, import, err) : -1;
 }
@@ -75,13 +77,24 @@ int import_list_sources(const struct import *import, struct stage_sources *sourc
     return status;
 }
 
+static void spell_name(const struct source *source, const char *own, char name[NAME_SIZE])
+{
+    const char *start = source->import->respelling.own;
+
+    snprintf(name, NAME_SIZE, "%.*s%s", source->prefix_size, source->prefix, own);
+    if (start != NULL && text_starts_with(own, start) &&
+        weights_find(source->weights, name) == NULL)
+        snprintf(name, NAME_SIZE, "%.*s%s%s", source->prefix_size, source->prefix,
+                 source->import->respelling.other, own + strlen(start));
+}
+
 /* The first BERT checkpoints still have TensorFlow's names for a norm's parameters. */
 static void find_name(const struct source *source, const char *own, char name[NAME_SIZE])
 {
     static const char *const endings[][2] = {{".weight", ".gamma"}, {".bias", ".beta"}};
     char old[NAME_SIZE];
 
-    snprintf(name, NAME_SIZE, "%.*s%s", source->prefix_size, source->prefix, own);
+    spell_name(source, own, name);
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         if (!text_ends_with(name, endings[i][0]) || weights_find(source->weights, name) != NULL)
             continue;

@@ -23,6 +23,8 @@ static int list_imports(const cJSON *options, struct import imports[ORIGIN_MOST_
         .file = MAE_FILE,
         .path = mae_pretrained_folder(options),
         .landmark = "decoder.mask_token",
+        /* The hub has the first, and transformers 5.27 saves the second. */
+        .respelling = {"decoder.decoder_layers.", "decoder.decoder_encoder.layer."},
     };
     return imports[0].path != NULL ? 1 : 0;
 }
