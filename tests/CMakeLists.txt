@@ -54,6 +54,7 @@ endfunction()
 
 add_subdirectory(cuda_host)
 add_subdirectory(base)
+add_subdirectory(image)
 add_subdirectory(shard)
 add_subdirectory(ckpt)
 add_subdirectory(pipeline)

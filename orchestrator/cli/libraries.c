@@ -1,8 +1,10 @@
 #include "orchestrator/cli/libraries.h"
 
 #include <archive.h>
+#include <jconfig.h>
 #include <mpi.h>
 #include <pmix.h>
+#include <png.h>
 #include <stdio.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -37,6 +39,14 @@ static void visit_parts(library_visitor *visit, void *context, const char *name,
 
     snprintf(version, sizeof version, "%d.%d.%d", major, minor, patch);
     visit(context, name, version);
+}
+
+/* libjpeg-turbo cannot be asked, so this is the version that ptflow was built with. */
+static void visit_libjpeg(library_visitor *visit, void *context)
+{
+    int number = LIBJPEG_TURBO_VERSION_NUMBER;
+
+    visit_parts(visit, context, "libjpeg", number / 1000000, number / 1000 % 1000, number % 1000);
 }
 
 static void visit_libcurl(library_visitor *visit, void *context)
@@ -74,5 +84,7 @@ void libraries_visit(library_visitor *visit, void *context)
     visit(context, "utf8proc", utf8proc_version());
     visit_parts(visit, context, "xxHash", xxhash / 10000, xxhash / 100 % 100, xxhash % 100);
     visit(context, "zlib", zlibVersion());
+    visit_libjpeg(visit, context);
+    visit(context, "libpng", png_get_libpng_ver(NULL));
     visit_libcurl(visit, context);
 }

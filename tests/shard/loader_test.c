@@ -24,6 +24,7 @@ struct filler {
 
 static struct filler filler;
 static struct shard_set *set;
+static int64_t used_samples;
 
 static int fill(void *context, const struct loader_batch *batch, struct pt_error *err)
 {
@@ -52,6 +53,7 @@ static struct loader *start(bool shuffle, int64_t first_step)
     struct pt_error err;
     struct loader_settings settings = {
         .set = set,
+        .samples = used_samples,
         .shuffle = shuffle,
         .seed = 42,
         .batch_size = BATCH_SIZE,
@@ -110,6 +112,30 @@ START_TEST(batches_cut_each_epochs_order)
         }
     }
     shard_order_destroy(order);
+    stop(loader);
+}
+END_TEST
+
+/* They end with a shard, or one sample before or after its end. */
+START_TEST(an_epoch_can_be_held_to_the_first_samples)
+{
+    used_samples = _i;
+    open_set();
+
+    struct loader *loader = start(true, 1);
+
+    for (int64_t epoch = 1; epoch <= 3; epoch++) {
+        uint64_t seen = 0;
+
+        for (int64_t count = 0; count < used_samples;) {
+            const struct loader_batch *batch = next(loader);
+
+            ck_assert_int_eq(batch->epoch, epoch);
+            for (int64_t i = 0; i < batch->count; i++, count++)
+                seen ^= (uint64_t)1 << batch->samples[i];
+        }
+        ck_assert_uint_eq(seen, ((uint64_t)1 << used_samples) - 1);
+    }
     stop(loader);
 }
 END_TEST
@@ -173,6 +199,7 @@ END_TEST
 void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, batches_cut_each_epochs_order, 0, 2);
+    tcase_add_loop_test(cases, an_epoch_can_be_held_to_the_first_samples, 19, 22);
     tcase_add_test(cases, a_resumed_loader_gives_the_same_batches);
     tcase_add_test(cases, it_works_ahead_but_leaves_the_held_slot_alone);
     tcase_add_test(cases, an_error_comes_out_at_its_own_step);

@@ -31,8 +31,8 @@ extern const struct option image_statistic_option;
 #define IMAGE_OPTIONS(config, member)                                                              \
     {IMAGE_FIELD(config, member, "image_size", image_size),                                        \
      .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \
-     .help = "Images are resized to a square of so many pixels a side. By default they keep "      \
-             "their size if all have the same, and otherwise it is 224."},                         \
+     .help = "Images are resized to a square of so many pixels a side. By default a preset's; "    \
+             "without one they keep their size if all have the same, and otherwise it is 224."},   \
     {IMAGE_FIELD(config, member, "image_height", height),                                          \
      .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \
      .help = "Replaces image_size for the height."},                                               \
