@@ -1,8 +1,12 @@
 #include "pipeline/stages/stages.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/fence.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
@@ -85,6 +89,36 @@ static int write_samples(struct drawing *drawing, sample_writer *write, struct p
     return STAGE_DONE;
 }
 
+/* Syncing each of many small files would take far longer than drawing them. So they are synced
+ * together, and an attempt trusts none that an earlier one left. */
+static int write_unsynced(const char *path, const struct buffer *bytes, struct pt_error *err)
+{
+    if (fence_check(err) < 0)
+        return -1;
+
+    FILE *file = fopen(path, "we");
+
+    if (file == NULL)
+        return pt_fail_errno(err, "cannot create %s", path);
+
+    bool is_written = fwrite(bytes->data, 1, bytes->size, file) == bytes->size;
+
+    return fclose(file) == 0 && is_written ? 0 : pt_fail_errno(err, "cannot write %s", path);
+}
+
+static int sync_all(const char *folder, struct pt_error *err)
+{
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (descriptor < 0)
+        return pt_fail_errno(err, "cannot open the folder %s", folder);
+
+    int result = syncfs(descriptor) < 0 ? pt_fail_errno(err, "cannot sync %s", folder) : 0;
+
+    close(descriptor);
+    return result;
+}
+
 static int write_image(struct drawing *drawing, int64_t index, struct pt_error *err)
 {
     struct scene scene = create_scene(&drawing->config, index, false);
@@ -95,19 +129,19 @@ static int write_image(struct drawing *drawing, int64_t index, struct pt_error *
     if (path_format(folder, err, "%s/%s", drawing->job->output, class) < 0 ||
         path_format(path, err, "%s/%06" PRId64 ".png", folder, index) < 0)
         return -1;
-    if (path_exists(path))
-        return 0;
 
     if (scene_draw(&scene, 0, drawing->config.channels, IMAGE_BYTES, &drawing->image, err) < 0 ||
         image_encode_png(&drawing->image, &drawing->bytes, err) < 0 ||
         folder_create(folder, err) < 0)
         return -1;
-    return output_save(path, drawing->bytes.data, drawing->bytes.size, err);
+    return write_unsynced(path, &drawing->bytes, err);
 }
 
 static int write_images(struct drawing *drawing, struct pt_error *err)
 {
-    return write_samples(drawing, write_image, err);
+    int outcome = write_samples(drawing, write_image, err);
+
+    return outcome == STAGE_DONE ? sync_all(drawing->job->output, err) : outcome;
 }
 
 /* Channel after channel, as weather fields are usually kept. */
