@@ -11,7 +11,7 @@ int image_reserve(struct image *image, int64_t height, int64_t width, int64_t ch
     struct image shape = {.height = height, .width = width, .channels = channels, .type = type};
     size_t size = image_bytes(&shape);
 
-    assert(height > 0 && width > 0 && channels > 0);
+    assert(height > 0 && width > 0 && size > 0);
     if (size > image->capacity || image->data == NULL) {
         image_free(image);
         image->data = malloc(size);

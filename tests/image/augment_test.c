@@ -137,8 +137,10 @@ START_TEST(jitter_is_uniform_and_comes_in_any_order)
 
     assert_chance(flips, 0.5);
     for (int i = 0; i < 16; i++) {
-        assert_chance(places[kinds[i / 4]][i % 4], 0.25);
-        assert_chance(quarters[kinds[i / 4]][i % 4], 0.25);
+        enum retouch_kind kind = kinds[i / 4];
+
+        assert_chance(places[kind][i % 4], 0.25);
+        assert_chance(quarters[kind][i % 4], 0.25);
     }
 }
 END_TEST
@@ -164,7 +166,8 @@ START_TEST(a_field_can_be_flipped_but_not_retouched)
     struct augment_plan plan = {.flip = true};
 
     assert_ok(augment_apply(&plan, &field, &err));
-    ck_assert_mem_eq(values, flipped, sizeof flipped);
+    for (int i = 0; i < 6; i++)
+        ck_assert_float_eq(values[i], flipped[i]);
 
     plan.retouch_count = 1;
     ck_assert_int_eq(augment_apply(&plan, &field, &err), -1);
