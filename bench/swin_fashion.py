@@ -1,7 +1,8 @@
 """Train a small swin on Fashion-MNIST with ptflow and PyTorch, and compare validation losses.
 
-Each side draws its own weights and its own order of images. PyTorch also evaluates the weights that
-ptflow exported. Exits 1 if the sides differ by more than 5%, or the two evaluations by 0.1%.
+Both start from the weights that ptflow draws, since the start alone moves this loss by more than
+the tolerance. Each has its own order of images. PyTorch also evaluates ptflow's trained weights.
+Exits 1 if the sides differ by more than 5%, or the two evaluations of one model by 0.1%.
 """
 
 import math
@@ -13,7 +14,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from harness import ROOT, describe_machine, positive, prepare_process
+from harness import ROOT, describe_machine, prepare_process
 from image_task import (
     SIDE,
     Run,
@@ -26,6 +27,7 @@ from image_task import (
 from swin_peer import Shape, Swin
 
 RECIPE = ROOT / "recipes" / "swin.json"
+SHAPE = Shape((SIDE, SIDE, 1), 7, (2, 2), 4, 48, 2, 192, "cosine")
 
 
 def squared_error(model: Swin, images: Tensor) -> Tensor:
@@ -39,10 +41,14 @@ def validate(model: Swin, images: Tensor) -> float:
     return float(total / len(images))
 
 
-def check_export(run: Run, shape: Shape, images: Tensor) -> bool:
-    model = Swin(shape)
+def load_export(run: Run) -> Swin:
+    model = Swin(SHAPE)
     model.load_state_dict(load_file(run.folder / "train" / "model" / "model.safetensors"))
-    loss = validate(model, images)
+    return model
+
+
+def check_export(run: Run, images: Tensor) -> bool:
+    loss = validate(load_export(run), images)
 
     print(f"ptflow's weights have a validation loss of {loss:.6f} in PyTorch", end=", ")
     print(f"and {run.metrics['loss']:.6f} in ptflow")
@@ -51,29 +57,27 @@ def check_export(run: Run, shape: Shape, images: Tensor) -> bool:
 
 def main() -> None:
     parser = make_image_parser(__doc__, steps=1500)
-    parser.add_argument("--width", type=positive, default=48, help="of a token's vector")
     arguments = parser.parse_args()
     prepare_process(arguments.cores)
     print(describe_machine())
 
-    width = arguments.width
-    shape = Shape((SIDE, SIDE, 1), 7, (2, 2), 4, width, 2, 4 * width, "cosine")
     images = load_fashion_mnist(arguments.data)
     settings = {
         "data": arguments.data,
-        "train.model": shape.options(),
+        "train.model": SHAPE.options(),
         "train.batch_size": 32,
         "train.steps": arguments.steps,
         "train.seed": arguments.seed,
-        "train.validation": {},
+        "train.validation": None,
     }
 
     with tempfile.TemporaryDirectory() as folder:
+        untrained = settings | {"train.steps": 1, "train.optimizer.default.lr": 0}
+        model = load_export(train_ptflow(arguments.ptflow, Path(folder), RECIPE, untrained))
         run = train_ptflow(arguments.ptflow, Path(folder), RECIPE, settings)
-        export_matches = check_export(run, shape, images.validation)
+        export_matches = check_export(run, images.validation)
 
     torch.manual_seed(arguments.seed)
-    model = Swin(shape)
     seconds = train_pytorch(model, lambda batch: squared_error(model, batch), images.train, run)
     losses_match = compare(run, validate(model, images.validation), seconds)
     sys.exit(0 if export_matches and losses_match else 1)

@@ -4,6 +4,9 @@ ptflow_repeat_on_cuda(clipping layouts precision predict zero)
 # It asks the module which GPUs there are.
 target_link_libraries(end_to_end_precision_test PRIVATE worker)
 
+# It reads the pictures.
+target_link_libraries(end_to_end_swin_test PRIVATE image)
+
 # These run on the host module alone.
 foreach(subject command_gpus placement shortage)
     set_tests_properties(end_to_end/${subject} PROPERTIES LABELS cuda)
