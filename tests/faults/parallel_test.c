@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "tests/faults/trial.h"
+#include "tests/support/device.h"
 
 #define STEPS 6
 #define ONE_RANK "one"
@@ -42,7 +43,7 @@ static const struct layout {
     {"{\"sequence\": 4}", "null", "false"},
     {"{}", "1", "false"},
     {"{\"zero\": 1, \"shard_group\": 2, \"sequence\": 2}", "3", "true"},
-    {"{\"zero\": 3, \"sequence\": 2}", "2", "false"},
+    {"{\"zero\": 3, \"shard_group\": 2, \"sequence\": 2}", "2", "false"},
 };
 
 enum {
@@ -200,9 +201,27 @@ START_TEST(a_layout_takes_over_from_another)
 }
 END_TEST
 
+/* Gathers on one stream, and trades of rows on another. */
+START_TEST(zero_and_sequence_groups_share_the_gpus)
+{
+    setenv("PTFLOW_HOST_GPUS", "4", 1);
+    setenv("PTFLOW_HOST_ORDER", "shuffled", 1);
+
+    run_on_one_rank(ARGUMENTS("--device", "cpu"));
+    assert_ends(start(UNBROKEN, &layouts[LAYOUTS - 1], NULL), 0, NULL);
+    assert_logged(UNBROKEN, "train", "GPU");
+    assert_like_one_rank(UNBROKEN, STEPS);
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_checked_fixture(cases, set_up, NULL);
+    if (test_on_cuda()) {
+        tcase_add_test(cases, zero_and_sequence_groups_share_the_gpus);
+        return;
+    }
+
     tcase_add_loop_test(cases, a_layout_matches_one_rank_and_survives_a_kill_bit_for_bit, 0,
                         count_layouts());
     tcase_add_test(cases, a_layout_takes_over_from_another);

@@ -5,8 +5,8 @@
 #include "worker/models/parameters.h"
 
 /* A bucket is full at 32 MiB, which hides a collective's latency. A small model's are full sooner,
- * so that it has something to overlap too; and much sooner where a rank borrows room for several,
- * which have to stay a small part of the model. */
+ * so that it has something to overlap too. Where a rank borrows room for several, they have to stay
+ * a small part of the model: they are smaller still, and only a lone parameter may overfill one. */
 #define FULL_ELEMENTS (1 << 23)
 #define SMALL_MODEL_PARTS 4
 #define BORROWING_MODEL_PARTS 32
@@ -54,10 +54,22 @@ static int64_t filled(const struct bucket *bucket)
     return bucket->last != NULL ? bucket->last->offset + room_of(bucket->last) : 0;
 }
 
-static struct bucket *find_bucket(struct parameters *parameters, struct parameter_run *run,
-                                  int64_t full)
+static bool has_room(const struct parameters *parameters, const struct bucket *bucket,
+                     const struct parameter *newcomer, int64_t model_elements)
 {
-    if (run->last_bucket != NULL && filled(run->last_bucket) < full)
+    if (parameters->zero < ZERO_GRADIENTS)
+        return filled(bucket) < smaller(FULL_ELEMENTS, model_elements / SMALL_MODEL_PARTS);
+    return filled(bucket) + room_of(newcomer) <=
+           smaller(FULL_ELEMENTS, model_elements / BORROWING_MODEL_PARTS);
+}
+
+static struct bucket *find_bucket(struct parameters *parameters, struct parameter *parameter,
+                                  int64_t model_elements)
+{
+    struct parameter_run *run = find_run(parameters, parameter);
+
+    if (run->last_bucket != NULL &&
+        has_room(parameters, run->last_bucket, parameter, model_elements))
         return run->last_bucket;
 
     struct bucket *bucket = &parameters->buckets[parameters->bucket_count++];
@@ -85,7 +97,6 @@ static void add_member(struct bucket *bucket, struct parameter *parameter)
 
 static int lay_out(struct parameters *parameters, struct pt_error *err)
 {
-    int64_t parts = parameters->zero >= ZERO_GRADIENTS ? BORROWING_MODEL_PARTS : SMALL_MODEL_PARTS;
     int64_t copied = 0;
     size_t count = 0;
 
@@ -99,10 +110,8 @@ static int lay_out(struct parameters *parameters, struct pt_error *err)
     if (parameters->runs == NULL || parameters->buckets == NULL)
         return -1;
 
-    int64_t full = smaller(FULL_ELEMENTS, copied / parts);
-
     for (struct parameter *each = parameters->first; each != NULL; each = each->next)
-        add_member(find_bucket(parameters, find_run(parameters, each), full), each);
+        add_member(find_bucket(parameters, each, copied), each);
     return 0;
 }
 
