@@ -23,11 +23,11 @@ static struct collection *open_collection(const struct collection_request *reque
 {
     switch (request->files->form) {
     case FORM_IDX:
-        return idx_open(request, err);
+        return collect_idx(request, err);
     case FORM_ARRAYS:
-        return arrays_open(request, err);
+        return collect_arrays(request, err);
     default:
-        return pictures_open(request, err);
+        return collect_pictures(request, err);
     }
 }
 

@@ -114,7 +114,7 @@ static int survey(struct arrays *arrays, const struct collection_request *reques
     return 0;
 }
 
-struct collection *arrays_open(const struct collection_request *request, struct pt_error *err)
+struct collection *collect_arrays(const struct collection_request *request, struct pt_error *err)
 {
     struct arrays *arrays = memory_allocate(1, sizeof *arrays, err);
 

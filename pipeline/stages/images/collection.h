@@ -40,9 +40,9 @@ struct collection_request {
 };
 
 /* For images in folders and in archives. */
-struct collection *pictures_open(const struct collection_request *request, struct pt_error *err);
-struct collection *idx_open(const struct collection_request *request, struct pt_error *err);
-struct collection *arrays_open(const struct collection_request *request, struct pt_error *err);
+struct collection *collect_pictures(const struct collection_request *request, struct pt_error *err);
+struct collection *collect_idx(const struct collection_request *request, struct pt_error *err);
+struct collection *collect_arrays(const struct collection_request *request, struct pt_error *err);
 
 /* Writes this rank's shards, and the manifest if no others are missing. Returns an enum
  * stage_outcome, or -1. */

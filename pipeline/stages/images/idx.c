@@ -221,7 +221,7 @@ static int survey(struct idx_collection *idx, const struct collection_request *r
     return 0;
 }
 
-struct collection *idx_open(const struct collection_request *request, struct pt_error *err)
+struct collection *collect_idx(const struct collection_request *request, struct pt_error *err)
 {
     struct idx_collection *idx = memory_allocate(1, sizeof *idx, err);
 

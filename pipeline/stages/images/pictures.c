@@ -222,7 +222,7 @@ static void destroy(struct collection *collection)
     free(pictures);
 }
 
-struct collection *pictures_open(const struct collection_request *request, struct pt_error *err)
+struct collection *collect_pictures(const struct collection_request *request, struct pt_error *err)
 {
     struct pictures *pictures = memory_allocate(1, sizeof *pictures, err);
 
