@@ -138,7 +138,7 @@ cJSON *manifest_load(const char *folder, struct pt_error *err)
     if (!path_exists(path)) {
         pt_reject(err,
                   "%s: holds no shards (there is no " MANIFEST_FILE
-                  "); name a stage that writes them, such as tokenize or shard_labels, or "
+                  "); name a stage that writes them, such as tokenize or pack_images, or "
                   "else " SHARD_REMEDY,
                   folder);
         return NULL;

@@ -31,8 +31,8 @@
 /* From pack_images, and from synthetic for noise. The split "val" is there only if it has samples.
  *
  * An image is a JPEG, PNG, BMP or .npy file, and its content tells which. An .npy is one sample,
- * [height, width, channels] in C order, of bytes or little-endian float32; only in others' shards
- * may it have another type or order, or lack the last axis. */
+ * [height, width, channels] in C order, of bytes or little-endian float32; only one that was stored
+ * as the user had it may have another type or order, or lack the last axis. */
 #define IMAGES_FIELD "image"
 /* There only if the data has classes: a number from 0, in decimal digits. */
 #define IMAGES_CLASS_FIELD "class"

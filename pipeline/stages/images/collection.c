@@ -214,6 +214,7 @@ int collection_pack(struct collection *collection, const struct collection_reque
                 .settings = request->settings,
                 .files = request->files,
                 .is_sequence = collection->is_sequence,
+                .channels_first = collection->channels_first,
                 .has_classes = collection->has_classes,
                 .class_names = &collection->class_names,
             },

@@ -20,6 +20,7 @@ struct collection {
     int64_t array_bytes; /* of a sample, if all are arrays */
     bool is_sequence;
     bool is_mixed; /* its own order is as good as any */
+    bool channels_first;
     bool has_classes;
     struct buffer class_names; /* lines, or empty */
 

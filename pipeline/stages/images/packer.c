@@ -124,9 +124,10 @@ static int resize(struct packer *packer, struct shard_member *member, struct pt_
     struct image *image = &packer->decoded;
     struct image_resizing resizing = plan_resizing(settings, image);
     enum image_format format = image_format_of(member->data, member->size);
+    bool is_transposed = format == IMAGE_NPY && packer->layout.channels_first;
 
     if (resizing.height == image->height && resizing.width == image->width)
-        return packer->layout.channels_first ? encode(packer, format, member, err) : 0;
+        return is_transposed ? encode(packer, format, member, err) : 0;
 
     if (resizing.height * resizing.width > settings->most_pixels)
         return pt_reject(

@@ -60,12 +60,20 @@ static int pass_over(struct pictures *pictures, const char *name)
     return 0;
 }
 
-/* A file with a picture's name has to be one. Any other is one if it starts like one. */
+/* A file with a picture's name has to be one, and any other is one if it starts like one. Arrays
+ * count only if the recipe names the form, since they would else be taken for a sequence. */
+static bool has_pictures_name(const struct pictures *pictures, const char *name)
+{
+    enum data_form form = name_form(name);
+
+    return form == FORM_IMAGES || (form == FORM_ARRAYS && pictures->request.settings->form != NULL);
+}
+
 static int survey_file(struct pictures *pictures, const char *path, struct pt_error *err)
 {
     const char *name = pictures->request.files->names[pictures->file];
 
-    if (name_form(name) != FORM_IMAGES) {
+    if (!has_pictures_name(pictures, name)) {
         if (read_file_start(path, RECOGNISED_BYTES, &pictures->start, err) < 0)
             return -1;
         if (!recognise_picture(&pictures->start))
@@ -97,7 +105,7 @@ static int survey_member(void *context, const struct archive_member *member, str
     if (name_is_stray(name))
         return 0;
 
-    if (name_form(name) != FORM_IMAGES) {
+    if (!has_pictures_name(pictures, name)) {
         if (archive_member_read(member, RECOGNISED_BYTES, &pictures->start, err) < 0)
             return -1;
         if (!recognise_picture(&pictures->start))
@@ -233,6 +241,7 @@ struct collection *collect_pictures(const struct collection_request *request, st
     pictures->are_archived = request->files->form == FORM_ARCHIVES;
     pictures->spool = -1;
     pictures->collection = (struct collection){
+        .channels_first = pack_settings_channels_first(request->settings),
         .prepare = pictures->are_archived ? prepare : NULL,
         .read = read_sample,
         .destroy = destroy,

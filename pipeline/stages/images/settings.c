@@ -112,6 +112,11 @@ enum data_form pack_settings_form(const struct pack_settings *settings)
     return DATA_FORMS;
 }
 
+bool pack_settings_channels_first(const struct pack_settings *settings)
+{
+    return settings->axes != NULL && strstr(settings->axes, "chw") != NULL;
+}
+
 bool pack_settings_resize(const struct pack_settings *settings)
 {
     return settings->size > 0 || settings->height > 0;

@@ -44,4 +44,6 @@ extern const struct option pack_options[];
 int pack_settings_check(const struct pack_settings *settings, struct pt_error *err);
 /* The form that the recipe names, or DATA_FORMS. */
 enum data_form pack_settings_form(const struct pack_settings *settings);
+/* Whether `axes` says that channels come first. */
+bool pack_settings_channels_first(const struct pack_settings *settings);
 bool pack_settings_resize(const struct pack_settings *settings);

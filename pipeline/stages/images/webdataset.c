@@ -95,7 +95,7 @@ static int survey(struct indexing *indexing, struct pt_error *err)
     layout->shards[SPLIT_VALIDATION] =
         indexing->sets_aside ? files->count : files->count - files->training_count;
     if (settings->axes != NULL)
-        layout->channels_first = strstr(settings->axes, "chw") != NULL;
+        layout->channels_first = pack_settings_channels_first(settings);
     return 0;
 }
 

@@ -154,6 +154,19 @@ START_TEST(three_axes_are_many_samples_in_one_file_and_one_in_several)
 }
 END_TEST
 
+START_TEST(arrays_can_stand_for_images_in_class_folders)
+{
+    write_array("data/a/1.npy", BYTES, "2, 1, 3", "\1\2\3\4\5\6", 6);
+    write_array("data/b/2.npy", BYTES, "2, 1, 3", "\7\2\3\4\5\6", 6);
+
+    run_pack("{'data': 'data', 'val': 0, 'form': 'images', 'axes': 'chw'}", "out", 1);
+    assert_packed("out", "trn", "1:0 7:1");
+    ck_assert_double_eq(packed_attribute("out", "channels"), 2);
+    ck_assert_double_eq(packed_attribute("out", "channels_first"), 1);
+    ck_assert_double_nan(packed_attribute("out", "is_sequence"));
+}
+END_TEST
+
 START_TEST(unsound_arrays_are_refused)
 {
     float values[] = {1, NAN, 3};
@@ -180,5 +193,6 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, an_array_is_a_sequence_whose_end_validates, 0, COUNT_OF(orders));
     tcase_add_test(cases, files_follow_each_other_in_natural_order);
     tcase_add_test(cases, three_axes_are_many_samples_in_one_file_and_one_in_several);
+    tcase_add_test(cases, arrays_can_stand_for_images_in_class_folders);
     tcase_add_test(cases, unsound_arrays_are_refused);
 }
