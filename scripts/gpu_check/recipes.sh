@@ -19,21 +19,66 @@ write_tiny_data() {
     done
 }
 
-# shorten RECIPE: sets recipe, steps and settings. A save waits for the one before it, so with six
-# of them even the fastest GPU is far from the end when the first is committed.
+# Each shorten_<model> RECIPE adds to the settings and to the results that have to repeat, and sets
+# kept_loss: the share of its first loss that a run must end below.
+shorten_xc() {
+    settings+=(train.model.encoder.dropout=0.1)
+    results+=(evaluate/predictions.txt)
+    kept_loss=0.5
+    $host || return 0
+
+    write_tiny_data "$1"
+    settings+=(data=data vocab.size=200 train.model.encoder.layers=1 train.model.encoder.width=32
+        evaluate.top=5)
+}
+
+shorten_mae() {
+    settings+=(train.model.dropout=0.1)
+    results+=(train/pictures)
+    kept_loss=0.8
+    $host || return 0
+
+    settings+=(shapes.{count=24,height=8,width=8} train.model.image_size=8
+        train.model.{encoder,decoder}.{layers=1,width=16,heads=1})
+}
+
+# From noise there is only one thing to learn, which is to predict 0.
+shorten_swin() {
+    local source=shapes
+
+    kept_loss=0.8
+    if grep -q '"form": "noise"' "$root/$1"; then
+        source=noise
+        kept_loss=0.99
+    fi
+    $host || return 0
+
+    settings+=("$source".{count=24,height=8,width=8} train.model.image_{height=8,width=8}
+        train.model.{patch_size=2,window_size=2} train.model.encoder.{layers=2,width=16,heads=1}
+        train.optimizer.default.lr=0.01)
+}
+
+# shorten RECIPE: sets recipe, steps, settings, results and kept_loss. A save waits for the one
+# before it, so with six of them even the fastest GPU is far from the end when the first is
+# committed.
 shorten() {
+    local model
+
     recipe=$root/$1
     steps=600
-    settings=()
+    settings=(train.max_restarts=1 train.threads=1 evaluate.threads=1)
+    results=(train/model evaluate/metrics.json)
 
     if $host; then
-        write_tiny_data "$1"
         steps=60
-        settings=(data=data vocab.size=200 train.batch_size=4 train.schedule.warmup_steps=10
-            train.model.encoder.layers=1 train.model.encoder.width=32 evaluate.top=5)
+        settings+=(train.batch_size=4 train.schedule.warmup_steps=10)
     fi
-    settings+=("train.steps=$steps" "train.checkpoint.every_steps=$((steps / 6))"
-        train.model.encoder.dropout=0.1 train.max_restarts=1 train.threads=1 evaluate.threads=1)
+    settings+=("train.steps=$steps" "train.checkpoint.every_steps=$((steps / 6))")
+
+    model=$(sed -n 's/.*"model": *{"type": *"\([a-z_]*\)".*/\1/p' "$recipe")
+    declare -F "shorten_$model" >/dev/null ||
+        fail "scripts/gpu_check/recipes.sh has no shorten_$model for $1"
+    "shorten_$model" "$1"
 }
 
 # submit NAME RANKS: runs in NAME/run, and so with a store of its own.
@@ -76,7 +121,7 @@ submit_and_kill() {
 }
 
 untimed_metrics() {
-    sed -E 's/,"[a-z]+_s":[0-9.]+//g' "$1/run/train/metrics.jsonl"
+    sed -E 's/,"[a-z_]+_s":[-+.e0-9]+//g' "$1/run/train/metrics.jsonl"
 }
 
 # mean_loss NAME FIRST LAST: over those steps.
@@ -102,7 +147,7 @@ compare_with_killed() {
     cmp <(untimed_metrics unbroken) <(untimed_metrics killed) ||
         fail "the steps differ after a resume from step $resumed_step"
 
-    for path in train/model evaluate/metrics.json evaluate/predictions.txt; do
+    for path in "${results[@]}"; do
         diff -rq "unbroken/run/$path" "killed/run/$path" ||
             fail "$path differs after a resume from step $resumed_step"
     done
@@ -116,7 +161,8 @@ check_recipes() {
 
     first=$(mean_loss unbroken 1 1)
     last=$(mean_loss unbroken $((steps - 9)) "$steps")
-    holds "$last < $first / 2" || fail "it did not learn: the loss went from $first to $last"
+    holds "$last < $kept_loss * $first" ||
+        fail "it did not learn: the loss went from $first to $last"
     echo "same bytes after a resume from step $resumed_step of $steps; loss $first to $last"
 }
 
