@@ -6,6 +6,7 @@ not find ptflow's loss for the model that ptflow exported.
 """
 
 import math
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -37,8 +38,9 @@ def validation_loss(model: ViTMAEForPreTraining, images: Tensor, noise: Tensor) 
 
 
 def main() -> None:
-    parser = image_task.make_image_parser(__doc__, steps=1200)
+    parser = image_task.make_image_parser(__doc__, steps=1000)
     parser.add_argument("--normalize-pixels", action="store_true", help="normalised targets")
+    parser.add_argument("--picture", type=Path, help="where to copy ptflow's last picture")
     arguments = parser.parse_args()
     prepare_process(arguments.cores)
     print(describe_machine())
@@ -52,6 +54,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run = image_task.train_ptflow(arguments.ptflow, Path(folder), RECIPE, settings)
         exported = ViTMAEForPreTraining.from_pretrained(run.folder / "train" / "model" / "vit_mae")
+        if arguments.picture:
+            pictures = run.folder / "train" / "pictures"
+            shutil.copyfile(pictures / f"step-{run.steps}.png", arguments.picture)
 
         images = image_task.load_fashion_mnist(arguments.data)
         noise = mae_peer.mask_noise(exported, mae_peer.evaluation_keys(len(images.validation)))
