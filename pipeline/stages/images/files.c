@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "pipeline/stages/images/idx.h"
 #include "pipeline/stages/images/pattern.h"
 #include "pipeline/stages/images/recognition.h"
@@ -172,6 +174,28 @@ static bool belongs(enum data_form form, const char *name)
            (form == FORM_ARCHIVES && named == FORM_WEBDATASET);
 }
 
+static bool is_packed_copy(const char *name, const char *plain)
+{
+    static const char *const endings[] = {".gz", ".bz2", ".xz", ".zst"};
+
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (text_starts_with(name, plain) && strcasecmp(name + strlen(plain), endings[i]) == 0)
+            return true;
+    return false;
+}
+
+/* torchvision and gunzip -k leave x.gz beside x, which would give every sample twice. */
+static void drop_packed_copies(struct data_files *files)
+{
+    for (int64_t i = 1, kept = 0; i < files->count; i++) {
+        if (is_packed_copy(files->names[i], files->names[kept]))
+            drop(files, i);
+        else
+            kept = i;
+    }
+    close_gaps(files);
+}
+
 static int keep_own(struct data_files *files, const char *data, struct reporter *teller,
                     struct pt_error *err)
 {
@@ -188,6 +212,7 @@ static int keep_own(struct data_files *files, const char *data, struct reporter 
         drop(files, i);
     }
     close_gaps(files);
+    drop_packed_copies(files);
 
     if (files->count > 0)
         return 0;

@@ -41,6 +41,23 @@ START_TEST(idx_files_keep_their_splits_labels_and_order)
 }
 END_TEST
 
+START_TEST(a_packed_file_beside_its_plain_one_does_not_count)
+{
+    write_idx_files();
+    test_write_bytes("data/train-images-idx3-ubyte", LITERAL(THREE_IMAGES));
+    run_pack("{'data': 'data'}", "out", 1);
+    assert_packed("out", "trn", "7:0 8:11 9:2");
+
+    struct test_member members[] = {{"a.png", .grey = 1}, {0}};
+
+    write_archive("shards/0.tar", members);
+    write_archive("shards/0.tar.gz", members);
+    write_archive("shards/0.tar.xz", members);
+    run_pack("{'data': 'shards', 'val': 0}", "indexed", 1);
+    assert_packed("indexed", "trn", "1");
+}
+END_TEST
+
 START_TEST(unsound_idx_files_are_refused)
 {
     write_idx_files();
@@ -189,6 +206,7 @@ END_TEST
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, idx_files_keep_their_splits_labels_and_order);
+    tcase_add_test(cases, a_packed_file_beside_its_plain_one_does_not_count);
     tcase_add_test(cases, unsound_idx_files_are_refused);
     tcase_add_loop_test(cases, an_array_is_a_sequence_whose_end_validates, 0, COUNT_OF(orders));
     tcase_add_test(cases, files_follow_each_other_in_natural_order);
