@@ -15,9 +15,18 @@
 #define BLOCK_BYTES (1 << 20)
 #define FORTRAN_BLOCK_BYTES (1 << 28)
 
-bool array_guess_channels_first(const struct npy_header *row)
+static bool guess_channels_first(const struct npy_header *row)
 {
     return row->dimensions == 3 && row->shape[2] > MOST_LAST_CHANNELS;
+}
+
+bool array_starts_channels_first(const struct buffer *start)
+{
+    struct pt_error no_array;
+    struct npy_header header;
+
+    return npy_parse_header(buffer_text(start), start->size, &header, &no_array) == 0 &&
+           guess_channels_first(&header);
 }
 
 static int refuse_shape(const struct npy_header *header, const char *remedy, struct pt_error *err)
@@ -53,7 +62,7 @@ static int interpret(struct array_shape *shape, const struct npy_header *header,
     memcpy(shape->row.shape, header->shape + is_stack, 3 * sizeof *header->shape);
 
     shape->channels_first =
-        axes != NULL ? strstr(axes, "chw") != NULL : array_guess_channels_first(&shape->row);
+        axes != NULL ? strstr(axes, "chw") != NULL : guess_channels_first(&shape->row);
     return npy_image_shape(&shape->row, shape->channels_first, &shape->sample, err);
 }
 

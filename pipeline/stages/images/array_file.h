@@ -12,8 +12,9 @@ struct array_shape {
     struct image sample; /* only its sizes and type */
 };
 
-/* Whether channels come first in an array of one sample, unless the recipe says otherwise. */
-bool array_guess_channels_first(const struct npy_header *row);
+/* Whether a file that starts so is an array of one sample whose channels come first, unless the
+ * recipe says otherwise. */
+bool array_starts_channels_first(const struct buffer *start);
 
 /* axes may be NULL. may_be_sample settles what three dimensions mean then: one sample with
  * channels, or many without. Errors name the file. */

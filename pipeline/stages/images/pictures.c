@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "pipeline/stages/images/archive.h"
+#include "pipeline/stages/images/array_file.h"
 #include "pipeline/stages/images/recognition.h"
 #include "pipeline/stages/images/spool.h"
 
@@ -22,6 +23,7 @@ struct pictures {
     /* For the survey. */
     int64_t file;
     struct buffer start;
+    bool knows_axes;
     int64_t others;
     struct buffer first_other;
 };
@@ -69,17 +71,42 @@ static bool has_pictures_name(const struct pictures *pictures, const char *name)
     return form == FORM_IMAGES || (form == FORM_ARRAYS && pictures->request.settings->form != NULL);
 }
 
+/* The first array decides the axes of all, unless the recipe does. */
+static bool decides_axes(const struct pictures *pictures, const char *name)
+{
+    return !pictures->knows_axes && name_form(name) == FORM_ARRAYS &&
+           has_pictures_name(pictures, name);
+}
+
+/* How much of the file's start survey_start needs. */
+static size_t count_start_bytes(const struct pictures *pictures, const char *name)
+{
+    if (decides_axes(pictures, name))
+        return NPY_MOST_HEADER_BYTES;
+    return has_pictures_name(pictures, name) ? 0 : RECOGNISED_BYTES;
+}
+
+static int survey_start(struct pictures *pictures, const char *name, struct picture picture,
+                        struct pt_error *err)
+{
+    if (!has_pictures_name(pictures, name) && !recognise_picture(&pictures->start))
+        return pass_over(pictures, name);
+
+    if (decides_axes(pictures, name)) {
+        pictures->collection.channels_first = array_starts_channels_first(&pictures->start);
+        pictures->knows_axes = true;
+    }
+    return add(pictures, name, picture, err);
+}
+
 static int survey_file(struct pictures *pictures, const char *path, struct pt_error *err)
 {
     const char *name = pictures->request.files->names[pictures->file];
+    size_t size = count_start_bytes(pictures, name);
 
-    if (!has_pictures_name(pictures, name)) {
-        if (read_file_start(path, RECOGNISED_BYTES, &pictures->start, err) < 0)
-            return -1;
-        if (!recognise_picture(&pictures->start))
-            return pass_over(pictures, name);
-    }
-    return add(pictures, name, (struct picture){.split = SPLIT_UNNAMED}, err);
+    if (size > 0 && read_file_start(path, size, &pictures->start, err) < 0)
+        return -1;
+    return survey_start(pictures, name, (struct picture){.split = SPLIT_UNNAMED}, err);
 }
 
 static const char *without_anchor(const char *name)
@@ -104,14 +131,9 @@ static int survey_member(void *context, const struct archive_member *member, str
 
     if (name_is_stray(name))
         return 0;
-
-    if (!has_pictures_name(pictures, name)) {
-        if (archive_member_read(member, RECOGNISED_BYTES, &pictures->start, err) < 0)
-            return -1;
-        if (!recognise_picture(&pictures->start))
-            return pass_over(pictures, name);
-    }
-    return add(pictures, name, picture, err);
+    if (archive_member_read(member, count_start_bytes(pictures, name), &pictures->start, err) < 0)
+        return -1;
+    return survey_start(pictures, name, picture, err);
 }
 
 static int list_pictures(struct pictures *pictures, struct pt_error *err)
@@ -240,6 +262,7 @@ struct collection *collect_pictures(const struct collection_request *request, st
     pictures->request = *request;
     pictures->are_archived = request->files->form == FORM_ARCHIVES;
     pictures->spool = -1;
+    pictures->knows_axes = request->settings->axes != NULL;
     pictures->collection = (struct collection){
         .channels_first = pack_settings_channels_first(request->settings),
         .prepare = pictures->are_archived ? prepare : NULL,

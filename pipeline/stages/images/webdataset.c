@@ -42,15 +42,11 @@ static int guess_axes(struct indexing *indexing, const struct archive_member *me
                       struct pt_error *err)
 {
     struct buffer *start = &indexing->image;
-    struct pt_error no_array;
-    struct npy_header header;
 
     if (archive_member_read(member, NPY_MOST_HEADER_BYTES, start, err) < 0)
         return -1;
 
-    indexing->packer.layout.channels_first =
-        npy_parse_header(buffer_text(start), start->size, &header, &no_array) == 0 &&
-        array_guess_channels_first(&header);
+    indexing->packer.layout.channels_first = array_starts_channels_first(start);
     return 0;
 }
 

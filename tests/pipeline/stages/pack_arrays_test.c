@@ -184,6 +184,21 @@ START_TEST(arrays_can_stand_for_images_in_class_folders)
 }
 END_TEST
 
+START_TEST(arrays_that_stand_for_images_have_their_axes_guessed)
+{
+    write_array("data/1.npy", BYTES, "2, 1, 5", "0123456789", 10);
+
+    run_pack("{'data': 'data', 'val': 0, 'form': 'images'}", "out", 1);
+    ck_assert_double_eq(packed_attribute("out", "channels"), 2);
+
+    run_pack("{'data': 'out/trn-000000.tar', 'val': 0, 'form': 'archives'}", "archived", 1);
+    ck_assert_double_eq(packed_attribute("archived", "channels"), 2);
+
+    run_pack("{'data': 'data', 'val': 0, 'form': 'images', 'axes': 'hwc'}", "told", 1);
+    ck_assert_double_eq(packed_attribute("told", "channels"), 5);
+}
+END_TEST
+
 START_TEST(unsound_arrays_are_refused)
 {
     float values[] = {1, NAN, 3};
@@ -212,5 +227,6 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, files_follow_each_other_in_natural_order);
     tcase_add_test(cases, three_axes_are_many_samples_in_one_file_and_one_in_several);
     tcase_add_test(cases, arrays_can_stand_for_images_in_class_folders);
+    tcase_add_test(cases, arrays_that_stand_for_images_have_their_axes_guessed);
     tcase_add_test(cases, unsound_arrays_are_refused);
 }
