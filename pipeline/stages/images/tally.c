@@ -15,6 +15,7 @@ static const struct record_field tally_fields[] = {
     {RECORD_FIELD(struct tally, width, RECORD_INT64)},
     {RECORD_FIELD(struct tally, class_count, RECORD_INT64)},
     {RECORD_FIELD(struct tally, pixels, RECORD_INT64)},
+    {RECORD_FIELD(struct tally, are_floats, RECORD_BOOLEAN)},
     {RECORD_FIELD(struct tally, skipped, RECORD_INT64)},
     {0},
 };
@@ -76,6 +77,7 @@ int tally_add_image(struct tally *tally, const struct image *image, struct pt_er
         .width = image->width,
         .pixels = image->height * image->width,
         .channels = image->channels,
+        .are_floats = image->type == IMAGE_FLOATS,
     };
     struct moments *moments = buffer_extend(&one.moments, (size_t)one.channels * sizeof *moments);
 
@@ -94,19 +96,26 @@ int tally_add_image(struct tally *tally, const struct image *image, struct pt_er
     return result;
 }
 
-static bool channels_agree(int64_t first, int64_t second)
+/* The loader could not bring others to one scale, or to one count of channels. */
+static int check_alike(const struct tally *tally, const struct tally *other, struct pt_error *err)
 {
-    return first == 0 || first == second ||
-           (smaller(first, second) == 1 && larger(first, second) == 3);
+    bool converts = !tally->are_floats && smaller(tally->channels, other->channels) == 1 &&
+                    larger(tally->channels, other->channels) == 3;
+
+    if (tally->are_floats != other->are_floats)
+        return pt_reject(err,
+                         "holds %s, but other samples do not; save all with the same type, since "
+                         "only uint8 counts as 0 to 1",
+                         other->are_floats ? "other numbers than uint8" : "uint8");
+    if (tally->channels != other->channels && !converts)
+        return pt_reject(err, "has %" PRId64 " channels, but other samples have %" PRId64,
+                         other->channels, tally->channels);
+    return 0;
 }
 
 static int widen(struct tally *tally, int64_t channels, struct pt_error *err)
 {
     struct moments grey = tally->channels > 0 ? moments_of(tally)[0] : (struct moments){0};
-
-    if (!channels_agree(tally->channels, channels))
-        return pt_reject(err, "has %" PRId64 " channels, but other samples have %" PRId64, channels,
-                         tally->channels);
 
     for (; tally->channels < channels; tally->channels++)
         buffer_append(&tally->moments, &grey, sizeof grey);
@@ -135,10 +144,12 @@ int tally_add(struct tally *tally, const struct tally *other, struct pt_error *e
         bool is_alike =
             tally->samples == 0 || (tally->height == other->height && tally->width == other->width);
 
-        if (widen(tally, other->channels, err) < 0)
+        if ((tally->samples > 0 && check_alike(tally, other, err) < 0) ||
+            widen(tally, other->channels, err) < 0)
             return -1;
 
         merge_moments(tally, other);
+        tally->are_floats = other->are_floats;
         tally->height = is_alike ? other->height : 0;
         tally->width = is_alike ? other->width : 0;
         tally->samples += other->samples;

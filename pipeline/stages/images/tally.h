@@ -21,13 +21,15 @@ struct tally {
 
     int64_t pixels;
     int64_t channels;
+    bool are_floats;
     struct buffer moments; /* for each channel */
 
     int64_t skipped;
     struct buffer reasons; /* a line for each */
 };
 
-/* Grey counts as three equal channels among colour. Any other mixture is bad input. */
+/* Grey bytes count as three equal channels among colour. Any other mixture of channels, or of bytes
+ * and floats, is bad input. */
 int tally_add_image(struct tally *tally, const struct image *image, struct pt_error *err);
 int tally_add(struct tally *tally, const struct tally *other, struct pt_error *err);
 

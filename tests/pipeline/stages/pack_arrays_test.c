@@ -199,6 +199,21 @@ START_TEST(arrays_that_stand_for_images_have_their_axes_guessed)
 }
 END_TEST
 
+START_TEST(samples_that_training_cannot_mix_are_refused)
+{
+    const char *options = _i == 0 ? "{'data': 'data', 'form': 'images', 'val': 0}"
+                                  : "{'data': 'data', 'form': 'images', 'val': 0.5}";
+    float values[] = {1, 2, 3};
+
+    write_array("data/a.npy", FLOATS, "1, 1, 3", values, sizeof values);
+    write_array("data/b.npy", FLOATS, "1, 3, 1", values, sizeof values);
+    assert_not_packed(options, " channels, but other samples have ");
+
+    write_array("data/b.npy", BYTES, "1, 1, 3", "\1\2\3", 3);
+    assert_not_packed(options, "uint8, but other samples do not");
+}
+END_TEST
+
 START_TEST(unsound_arrays_are_refused)
 {
     float values[] = {1, NAN, 3};
@@ -228,5 +243,6 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, three_axes_are_many_samples_in_one_file_and_one_in_several);
     tcase_add_test(cases, arrays_can_stand_for_images_in_class_folders);
     tcase_add_test(cases, arrays_that_stand_for_images_have_their_axes_guessed);
+    tcase_add_loop_test(cases, samples_that_training_cannot_mix_are_refused, 0, 2);
     tcase_add_test(cases, unsound_arrays_are_refused);
 }
