@@ -19,6 +19,13 @@ int stage_sources_add_file(struct stage_sources *sources, const char *name, cons
     return buffer_check(&sources->listed, err);
 }
 
+int stage_sources_add_folder(struct stage_sources *sources, const char *name, const char *path,
+                             struct pt_error *err)
+{
+    buffer_print(&sources->listed, "%s in %s/|", name, path_name(path));
+    return buffer_check(&sources->listed, err);
+}
+
 int stage_sources_add_number(struct stage_sources *sources, const char *name, int64_t value,
                              struct pt_error *err)
 {
@@ -51,6 +58,8 @@ static const struct {
     {&shard_labels_stage, "{'data': 'data/Y.txt', 'data_options': {'label_names': 'data/Y.txt'}}",
      "the table|the labels' names|"},
     {&shard_labels_stage, "{'data': '@fetch'}", ""},
+    {&pack_images_stage, "{'data': 'data'}", "the data in data/|"},
+    {&pack_images_stage, "{'data': 'data/t??_X.txt'}", "trn_X.txt|tst_X.txt|"},
 };
 
 START_TEST(a_stage_lists_exactly_what_it_reads)
@@ -69,6 +78,33 @@ START_TEST(a_stage_lists_exactly_what_it_reads)
 
     buffer_free(&sources.listed);
     cJSON_Delete(options);
+}
+END_TEST
+
+START_TEST(a_pattern_of_many_files_is_keyed_by_their_folder)
+{
+    struct pt_error err;
+    struct stage_sources sources[2] = {0};
+    const char *patterns[] = {"{'data': 'data/*.png'}", "{'data': 'data/*'}"};
+    char path[PATH_MAX];
+
+    test_write_text("data/a.jpg", "");
+    for (int i = 0; i < 4097; i++) {
+        assert_ok(path_format(path, &err, "data/%d.png", i));
+        ck_assert_int_eq(link("data/a.jpg", path), 0);
+    }
+
+    for (int i = 0; i < 2; i++) {
+        cJSON *options = resolve_options(&pack_images_stage, patterns[i]);
+
+        assert_ok(pack_images_stage.list_sources(options, &sources[i], &err));
+        assert_contains(sources[i].listed.data, "the data in data/|the choice of files=");
+        cJSON_Delete(options);
+    }
+
+    ck_assert_str_ne(sources[0].listed.data, sources[1].listed.data);
+    buffer_free(&sources[0].listed);
+    buffer_free(&sources[1].listed);
 }
 END_TEST
 
@@ -110,5 +146,6 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, a_broken_link_does_not_pass_for_an_absent_file, 0,
                         COUNT_OF(broken_links));
     tcase_add_loop_test(cases, a_stage_lists_exactly_what_it_reads, 0, COUNT_OF(listings));
+    tcase_add_test(cases, a_pattern_of_many_files_is_keyed_by_their_folder);
     tcase_add_test(cases, a_missing_file_is_refused_before_anything_runs);
 }
