@@ -55,7 +55,7 @@ static int refuse(const struct archive_reader *reader, struct pt_error *err)
     }
     return pt_reject(err,
                      "%s: cannot be read as a tar, zip or 7z archive (%s); if it is one, copy or "
-                     "download it again",
+                     "download it again, or unpack it and name the folder",
                      reader->path, reason != NULL ? reason : "it is damaged");
 }
 
@@ -95,6 +95,11 @@ static int open_reader(struct archive_reader *reader, bool as_one, struct pt_err
         archive_read_support_format_tar(archive);
         archive_read_support_format_zip_seekable(archive);
         archive_read_support_format_7zip(archive);
+
+        /* Otherwise the first zeroed record ends a tar, whatever follows it. */
+        if (archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1") !=
+            ARCHIVE_OK)
+            return refuse(reader, err);
     }
 
     int status = reader->gzip != NULL

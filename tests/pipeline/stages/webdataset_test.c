@@ -161,6 +161,32 @@ START_TEST(resizing_copies_the_samples)
 }
 END_TEST
 
+START_TEST(a_tar_is_read_beyond_its_first_end)
+{
+    struct buffer joined = {0};
+
+    for (int grey = 1; grey <= 3; grey += 2) {
+        size_t size;
+
+        write_shard("part.tar", grey);
+
+        char *part = test_read_file("part.tar", &size);
+
+        buffer_append(&joined, part, size);
+        free(part);
+    }
+    test_write_bytes("data/0.tar", joined.data, joined.size);
+    run_pack("{'data': 'data/0.tar', 'form': 'archives', 'val': 0}", "joined", 1);
+    assert_packed("joined", "trn", "1 2 3 4");
+
+    /* A hole in place of the header of b.png. */
+    memset(joined.data + 2048, 0, 512);
+    test_write_bytes("data/0.tar", joined.data, joined.size);
+    assert_not_packed("{'data': 'data', 'val': 0}", "0.tar: cannot be read");
+    buffer_free(&joined);
+}
+END_TEST
+
 START_TEST(a_changed_or_missing_tar_is_named)
 {
     struct buffer sample = {0};
@@ -194,5 +220,6 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, fields_are_chosen_and_missing_ones_refused);
     tcase_add_test(cases, broken_samples_are_skipped_on_request);
     tcase_add_test(cases, resizing_copies_the_samples);
+    tcase_add_test(cases, a_tar_is_read_beyond_its_first_end);
     tcase_add_test(cases, a_changed_or_missing_tar_is_named);
 }
