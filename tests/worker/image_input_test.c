@@ -329,6 +329,15 @@ START_TEST(a_field_is_shown_from_blue_to_red)
 }
 END_TEST
 
+START_TEST(a_picture_may_have_a_constant_channel)
+{
+    assert_ok(create("{}", "{" SIZES "\"mean\": [0.4, 0.5, 0], \"deviation\": [0.1, 0.2, 1]}"));
+    ck_assert(input.is_picture);
+    assert_ok(create("{}", "{" SIZES "\"mean\": [0.4, 0.5, 0], \"deviation\": [0.1, 0.2, 0.9]}"));
+    ck_assert(!input.is_picture);
+}
+END_TEST
+
 static void release(void)
 {
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
@@ -349,4 +358,5 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, the_first_broken_sample_is_named);
     tcase_add_test(cases, a_sheet_shows_the_pictures_again);
     tcase_add_test(cases, a_field_is_shown_from_blue_to_red);
+    tcase_add_test(cases, a_picture_may_have_a_constant_channel);
 }

@@ -165,17 +165,21 @@ static float *choose_statistic(const struct image_input *input, const char *name
     return NULL;
 }
 
-/* Values from 0 to 1 cannot deviate by more than a half. */
+/* Values from 0 to 1 cannot deviate by more than a half. A deviation of exactly 1 stands for a
+ * channel that never changes, such as the blue of a micrograph in red and green. */
 static bool holds_pictures(const struct image_input *input, const cJSON *attributes)
 {
     const cJSON *number;
     bool fits = input->channels == 1 || input->channels == 3;
+    bool varies = false;
 
     cJSON_ArrayForEach(number, json_member(attributes, IMAGES_MEAN))
         fits = fits && fabs(number->valuedouble - 0.5) <= 0.5;
-    cJSON_ArrayForEach(number, json_member(attributes, IMAGES_DEVIATION))
-        fits = fits && number->valuedouble <= 0.5;
-    return fits;
+    cJSON_ArrayForEach(number, json_member(attributes, IMAGES_DEVIATION)) {
+        fits = fits && (number->valuedouble <= 0.5 || number->valuedouble == 1);
+        varies = varies || number->valuedouble != 1;
+    }
+    return fits && varies;
 }
 
 int image_input_create(struct image_input *input, const struct image_config *config, int64_t patch,
