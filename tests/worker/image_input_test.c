@@ -279,6 +279,16 @@ START_TEST(what_does_not_fit_is_refused_with_its_option)
 }
 END_TEST
 
+START_TEST(tokens_beyond_32_bits_are_refused)
+{
+    struct feed feed = {.count = 32};
+
+    start("{\"image_size\": 16384}", NOISE);
+    ck_assert_int_eq(image_input_read(&input, &feed, &arrays[0], &err), -1);
+    assert_contains(err.text, "32 images of 67108864 patches are too many tokens");
+}
+END_TEST
+
 START_TEST(the_first_broken_sample_is_named)
 {
     struct feed feed = all_of_them(true);
@@ -355,6 +365,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_target_is_a_later_sample_with_the_same_changes);
     tcase_add_test(cases, noise_is_normal_and_independent);
     tcase_add_test(cases, what_does_not_fit_is_refused_with_its_option);
+    tcase_add_test(cases, tokens_beyond_32_bits_are_refused);
     tcase_add_test(cases, the_first_broken_sample_is_named);
     tcase_add_test(cases, a_sheet_shows_the_pictures_again);
     tcase_add_test(cases, a_field_is_shown_from_blue_to_red);

@@ -143,6 +143,13 @@ static int read_sample(void *context, int64_t item, struct pt_error *err)
 static int read_batch(const struct image_input *input, const struct feed *feed, bool is_target,
                       struct buffer *patches, struct pt_error *err)
 {
+    /* The engine numbers rows in 32 bits, and a model may add a token to each image's patches. */
+    if (feed->count > INT32_MAX / (input->rows * input->columns + 1))
+        return pt_reject(err,
+                         "%" PRId64 " images of %" PRId64 " patches are too many tokens for one "
+                         "pass; lower micro_batch_size or batch_size, or raise model.patch_size",
+                         feed->count, input->rows * input->columns);
+
     int64_t values = input->height * input->width * input->channels;
     struct batch_reading batch = {
         .input = input,
