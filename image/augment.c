@@ -87,7 +87,8 @@ static void insert_anywhere(struct augment_plan *plan, uint64_t key, struct reto
     int last = plan->retouch_count++;
     int place = (int)draw_up_to(random_purpose(key, "order"), (uint64_t)last, last);
 
-    plan->retouches[last] = plan->retouches[place];
+    for (int i = last; i > place; i--)
+        plan->retouches[i] = plan->retouches[i - 1];
     plan->retouches[place] = retouch;
 }
 
@@ -163,11 +164,6 @@ struct augment_plan augment_draw(const struct augmentation *augmentation, uint64
     if (augmentation->auto_augment)
         draw_policy(random_purpose(key, "policy"), &plan);
     return plan;
-}
-
-bool augmentation_retouches(const struct augmentation *augmentation)
-{
-    return augmentation->jitter > 0 || augmentation->hue > 0 || augmentation->auto_augment;
 }
 
 int augment_apply(const struct augment_plan *plan, struct image *image, struct pt_error *err)

@@ -32,8 +32,5 @@ struct augment_plan {
 struct augment_plan augment_draw(const struct augmentation *augmentation, uint64_t key,
                                  int64_t height, int64_t width);
 
-/* Whether plans may hold retouches, which only pictures can take. */
-bool augmentation_retouches(const struct augmentation *augmentation);
-
 /* All but the crop: image is the plan's box, already resized. */
 int augment_apply(const struct augment_plan *plan, struct image *image, struct pt_error *err);

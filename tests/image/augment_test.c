@@ -158,6 +158,21 @@ START_TEST(one_change_does_not_move_the_draws_of_another)
 }
 END_TEST
 
+START_TEST(the_hue_leaves_the_jitter_in_its_order)
+{
+    for (int number = 0; number < 20; number++) {
+        struct augment_plan plain = draw((struct augmentation){.jitter = 0.4}, number);
+        struct augment_plan turned = draw((struct augmentation){.jitter = 0.4, .hue = 0.1}, number);
+        int next = 0;
+
+        for (int i = 0; i < turned.retouch_count; i++)
+            if (turned.retouches[i].kind != RETOUCH_HUE)
+                ck_assert(turned.retouches[i].amount == plain.retouches[next++].amount);
+        ck_assert_int_eq(next, 3);
+    }
+}
+END_TEST
+
 START_TEST(a_field_can_be_flipped_but_not_retouched)
 {
     float values[] = {1, 2, 3, 4, 5, 6};
@@ -182,5 +197,6 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, the_policy_has_the_chances_of_torchvision);
     tcase_add_test(cases, jitter_is_uniform_and_comes_in_any_order);
     tcase_add_test(cases, one_change_does_not_move_the_draws_of_another);
+    tcase_add_test(cases, the_hue_leaves_the_jitter_in_its_order);
     tcase_add_test(cases, a_field_can_be_flipped_but_not_retouched);
 }
