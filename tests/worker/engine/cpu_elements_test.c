@@ -9,6 +9,8 @@
 #define COUNT 10007
 #define ROWS 67
 
+#define MANY 65536
+
 START_TEST(addition_is_exact)
 {
     struct device *device = open_set(_i);
@@ -165,6 +167,26 @@ START_TEST(the_loss_is_overwritten_and_the_absolute_error_added_to)
 }
 END_TEST
 
+/* As late in a step of many micro-batches: each task's term is under half of the sum's last bit. */
+START_TEST(small_errors_are_not_lost_in_a_large_sum)
+{
+    static float ones[MANY];
+    static const float zeros[MANY];
+    struct device *device = open_set(_i);
+    float loss = 0;
+    float absolute = 1;
+    struct squared_error error = {MANY, ones, zeros, 0x1p-37F, &loss, &absolute, FORMAT_FP32};
+
+    for (int i = 0; i < MANY; i++)
+        ones[i] = 1;
+
+    device->kernels->squared_error(device, &error);
+    ck_assert(loss == 0x1p-21F);
+    ck_assert(absolute == 1 + 0x1p-21F);
+    close_set(device);
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, addition_is_exact, 0, KERNEL_SETS);
@@ -174,4 +196,5 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, a_vector_shorter_than_the_floor_is_only_scaled, 0, KERNEL_SETS);
     tcase_add_loop_test(cases, the_loss_is_overwritten_and_the_absolute_error_added_to, 0,
                         KERNEL_SETS);
+    tcase_add_loop_test(cases, small_errors_are_not_lost_in_a_large_sum, 0, KERNEL_SETS);
 }

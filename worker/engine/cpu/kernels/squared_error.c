@@ -25,8 +25,18 @@ static void forward_task(const void *arguments, int64_t index, struct cpu_thread
         absolutes += fabsf(difference);
     }
 
-    given->squares[index] = given->error->factor * squares;
-    given->absolutes[index] = given->error->factor * absolutes;
+    given->squares[index] = squares;
+    given->absolutes[index] = absolutes;
+}
+
+/* A step of large fields has a million terms of one size, which a float would round all one way. */
+static double add_up(const float *terms, int64_t count)
+{
+    double sum = 0;
+
+    for (int64_t i = 0; i < count; i++)
+        sum += terms[i];
+    return sum;
 }
 
 static void forward(struct device *device, const struct squared_error *error)
@@ -38,12 +48,11 @@ static void forward(struct device *device, const struct squared_error *error)
         return;
 
     struct forward_arguments arguments = {error, partials, partials + tasks};
-    struct partial_sums loss = {tasks, 1, arguments.squares, false, error->loss};
-    struct partial_sums absolute = {tasks, 1, arguments.absolutes, true, error->absolute};
 
     cpu_run(device, tasks, forward_task, &arguments, 0);
-    IN_SET(add_partials)(device, &loss);
-    IN_SET(add_partials)(device, &absolute);
+    *error->loss = (float)(error->factor * add_up(arguments.squares, tasks));
+    if (error->absolute != NULL)
+        *error->absolute += (float)(error->factor * add_up(arguments.absolutes, tasks));
 }
 
 struct backward_arguments {
