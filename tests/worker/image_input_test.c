@@ -263,6 +263,9 @@ START_TEST(what_does_not_fit_is_refused_with_its_option)
         {"{\"channels\": 4}", PICTURES, "has 3 channels, and the model 4"},
         {"{\"mean\": [0, 1]}", PICTURES, "model.mean: has 2 numbers for 3 channels"},
         {"{\"deviation\": [0]}", PICTURES, "model.deviation: "},
+        {"{\"deviation\": [1e-40]}", PICTURES, "model.deviation: "},
+        {"{\"deviation\": [1e39]}", PICTURES, "model.deviation: 1e+39 is too large"},
+        {"{\"mean\": [0, -1e39, 0]}", PICTURES, "model.mean: -1e+39 is too large"},
         {"{\"interpolation\": \"nearest\"}", PICTURES, "choose bilinear or bicubic"},
         {"{}", "{\"max_length\": 8}", "is not the output of a pack_images stage"},
     };

@@ -1,4 +1,5 @@
 /* The options of an image input, and what they and the training data make of it. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -60,6 +61,19 @@ static int check_sides(const struct image_config *config, int64_t height, int64_
     return check_side("image_width", width, patch, err);
 }
 
+/* They become floats, and an infinite deviation would turn every image into zeros. */
+static int check_statistic(const char *name, const cJSON *list, struct pt_error *err)
+{
+    const cJSON *number;
+
+    cJSON_ArrayForEach(number, list)
+        if (fabs(number->valuedouble) > FLT_MAX)
+            return pt_reject(err,
+                             "model.%s: %g is too large for fp32; leave it out to take the data's",
+                             name, number->valuedouble);
+    return 0;
+}
+
 int image_config_check(const struct image_config *config, int64_t patch, struct pt_error *err)
 {
     enum image_filter filter;
@@ -69,8 +83,12 @@ int image_config_check(const struct image_config *config, int64_t patch, struct 
         image_filter_named(config->interpolation, &filter, err) < 0)
         return pt_wrap(err, "model.interpolation");
 
+    if (check_statistic(IMAGES_MEAN, config->mean, err) < 0 ||
+        check_statistic(IMAGES_DEVIATION, config->deviation, err) < 0)
+        return -1;
+
     cJSON_ArrayForEach(deviation, config->deviation)
-        if (!((float)deviation->valuedouble > 0))
+        if (deviation->valuedouble < FLT_MIN)
             return pt_reject(err, "model.deviation: values are divided by it; make it positive");
 
     return check_sides(config, given_side(config, config->height),
