@@ -101,6 +101,15 @@ START_TEST(options_change_a_preset)
 }
 END_TEST
 
+/* In Python, int(100 * (1 - 0.9)). */
+START_TEST(visible_patches_are_counted_as_in_transformers)
+{
+    assert_ok(create("{'image_size': 40, 'mask_ratio': 0.9}"));
+    ck_assert_int_eq(mae->masking.visible, 9);
+    destroy();
+}
+END_TEST
+
 START_TEST(a_pretrained_model_decides_the_sizes_and_yields_the_rest)
 {
     assert_ok(create("{'pretrained': '" PRETRAINED "', 'preset': 'base', 'mask_ratio': 0.5,"
@@ -300,6 +309,7 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, a_preset_has_as_many_weights_as_in_transformers, 0,
                         COUNT_OF(presets));
     tcase_add_test(cases, options_change_a_preset);
+    tcase_add_test(cases, visible_patches_are_counted_as_in_transformers);
     tcase_add_test(cases, a_pretrained_model_decides_the_sizes_and_yields_the_rest);
     tcase_add_test(cases, an_export_is_described_as_transformers_described_the_import);
     tcase_add_loop_test(cases, a_mistake_is_refused_with_its_place, 0, COUNT_OF(mistakes));

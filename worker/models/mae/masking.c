@@ -11,6 +11,7 @@ int masking_init(struct masking *masking, const struct image_input *images, doub
                  bool normalizes, struct pt_error *err)
 {
     int64_t patches = images->rows * images->columns;
+    /* Exactly as Meta and transformers round it, so 0.9 leaves 9 of 100. */
     int64_t visible = (int64_t)((double)patches * (1 - ratio));
 
     if (visible == 0 || visible == patches)
