@@ -4,7 +4,8 @@
 
 #define MEBIBYTE 1048576.0
 
-/* Several steps' worth of tokens and labels, so that a step never waits for room. */
+/* Several steps' worth of tokens and labels, so that a step of text never waits for room. A batch
+ * of images may be larger than both stagings, and then waits for the kernels before it. */
 #define STAGING_BYTES (2 << 20)
 
 struct range {
