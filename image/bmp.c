@@ -90,6 +90,14 @@ static bool is_known_kind(const struct bitmap *bitmap)
     }
 }
 
+/* Some programs give the pixels' offset as 0, or forget the palette or the masks in it. */
+static void mend_offset(struct bitmap *bitmap, size_t tables_end)
+{
+    if (bitmap->pixels_offset <= FILE_HEADER_BYTES + bitmap->header_bytes)
+        bitmap->pixels_offset =
+            (size_t)larger((int64_t)tables_end, FILE_HEADER_BYTES + (int64_t)bitmap->header_bytes);
+}
+
 static int read_palette(struct bitmap *bitmap, struct pt_error *err)
 {
     bool is_old = bitmap->header_bytes == OLD_HEADER_BYTES;
@@ -99,6 +107,11 @@ static int read_palette(struct bitmap *bitmap, struct pt_error *err)
     size_t count = is_old ? 0 : number_at(bitmap, 46, 4);
 
     count = count == 0 || count > most ? most : count;
+    mend_offset(bitmap, start + count * entry_bytes);
+
+    /* OS/2's header has no count, so only the pixels end a short palette. */
+    if (start + count * entry_bytes > bitmap->pixels_offset)
+        count = (bitmap->pixels_offset - start) / entry_bytes;
     if (start + count * entry_bytes > bitmap->size)
         return reject_cut(err);
 
@@ -124,6 +137,7 @@ static int read_masks(struct bitmap *bitmap, struct pt_error *err)
     size_t count = has_alpha ? 4 : 3;
 
     bitmap->channels = 3;
+    mend_offset(bitmap, bitmap->compression == PLAIN ? 0 : start + 4 * count);
     if (bitmap->compression == PLAIN) {
         memcpy(bitmap->masks, bitmap->bits == 16 ? of_five_bits : of_bytes, sizeof of_bytes);
         return 0;
@@ -153,7 +167,8 @@ static int bitmap_open(struct bitmap *bitmap, const uint8_t *data, size_t size,
                          "the BMP has %u bits to a pixel and compression %u, which cannot be read; "
                          "convert it to PNG",
                          bitmap->bits, bitmap->compression);
-    if (bitmap->pixels_offset < FILE_HEADER_BYTES + bitmap->header_bytes)
+    if (bitmap->pixels_offset > 0 &&
+        bitmap->pixels_offset < FILE_HEADER_BYTES + bitmap->header_bytes)
         return pt_reject(err, "the BMP's pixels lie inside its header; " CODEC_REMEDY);
     return bitmap->bits <= 8 ? read_palette(bitmap, err) : read_masks(bitmap, err);
 }

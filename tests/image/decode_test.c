@@ -262,6 +262,37 @@ START_TEST(written_pictures_read_back)
 }
 END_TEST
 
+START_TEST(a_bitmaps_pixels_are_found_behind_its_tables)
+{
+    static const char *const names[] = {"plain.bmp", "palette.bmp", "masks.bmp", "runs_8.bmp"};
+    struct image expected = {0};
+    struct image image = {0};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct buffer file = picture_file(names[i]);
+        uint32_t offsets[] = {0, 14 + (uint8_t)file.data[14]};
+
+        assert_ok(image_decode(file.data, file.size, NULL, &expected, &err));
+        for (size_t j = 0; j < COUNT_OF(offsets); j++) {
+            memcpy(file.data + 10, &offsets[j], sizeof offsets[j]);
+            assert_ok(image_decode(file.data, file.size, NULL, &image, &err));
+            ck_assert_double_eq(picture_difference(&image, &expected).largest, 0);
+        }
+        buffer_free(&file);
+    }
+
+    /* One pixel, after two colours of the 256 that OS/2's header implies. */
+    static const char old[] = "BM\0\0\0\0\0\0\0\0\x20\0\0\0\x0c\0\0\0\1\0\1\0\1\0\x08\0"
+                              "\0\0\0\3\2\1\1\0\0";
+
+    assert_ok(image_decode(old, sizeof old, NULL, &image, &err));
+    ck_assert_mem_eq(image.bytes, "\1\2\3", 3);
+
+    image_free(&image);
+    image_free(&expected);
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, files_decode_as_in_pillow_and_numpy);
@@ -274,4 +305,5 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, only_pictures_change_their_channels);
     tcase_add_test(cases, an_array_is_written_as_numpy_writes_it);
     tcase_add_loop_test(cases, written_pictures_read_back, 0, 2);
+    tcase_add_test(cases, a_bitmaps_pixels_are_found_behind_its_tables);
 }
