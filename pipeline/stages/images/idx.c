@@ -31,7 +31,7 @@ struct idx_pair {
 struct idx_collection {
     struct collection collection;
     const struct data_files *files;
-    struct idx_pair *pairs; /* for each file */
+    struct idx_pair *pairs; /* for each file; zeroed for a copy of another */
 };
 
 /* Stops once it has at least size bytes. */
@@ -72,11 +72,20 @@ bool idx_recognises(const char *path)
     return is_idx;
 }
 
+static const char *find_last(const char *text, const char *word)
+{
+    const char *last = NULL;
+
+    for (; (text = strstr(text, word)) != NULL; text++)
+        last = text;
+    return last;
+}
+
 bool idx_find_labels(char labels[PATH_MAX], const char *images)
 {
     static const char *const endings[] = {"-idx1-ubyte", "-idx1-ubyte.gz", ".idx1-ubyte",
                                           ".idx1-ubyte.gz"};
-    const char *word = strstr(path_name(images), "images");
+    const char *word = find_last(path_name(images), "images");
     struct pt_error ignored;
 
     if (word == NULL || name_form(images) != FORM_IDX)
@@ -85,7 +94,7 @@ bool idx_find_labels(char labels[PATH_MAX], const char *images)
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (path_format(labels, &ignored, "%.*slabels%s", (int)(word - images), images,
                         endings[i]) == 0 &&
-            path_exists(labels))
+            path_exists(labels) && !path_is_folder(labels))
             return true;
     return false;
 }
@@ -162,6 +171,40 @@ static int load_pair(struct idx_pair *pair, const char *path, struct reporter *r
     return 0;
 }
 
+static bool have_same_images(const struct idx_pair *first, const struct idx_pair *second)
+{
+    const struct buffer *one = &first->images.file;
+    const struct buffer *other = &second->images.file;
+
+    return one->size == other->size && memcmp(one->data, other->data, one->size) == 0;
+}
+
+static void empty_pair(struct idx_pair *pair)
+{
+    buffer_free(&pair->images.file);
+    buffer_free(&pair->labels.file);
+    *pair = (struct idx_pair){0};
+}
+
+/* Kaggle's MNIST holds every file twice, under two names. The copy with labels is kept. */
+static void empty_copy(struct idx_collection *idx, int64_t file, struct reporter *teller)
+{
+    const struct data_files *files = idx->files;
+
+    for (int64_t earlier = 0; earlier < file; earlier++) {
+        if (data_files_split(files, earlier) != data_files_split(files, file) ||
+            !have_same_images(&idx->pairs[earlier], &idx->pairs[file]))
+            continue;
+
+        int64_t copy = idx->pairs[earlier].labels.values != NULL ? file : earlier;
+
+        reporter_tell(teller, "%s is passed over, since %s has the same images", files->names[copy],
+                      files->names[copy == file ? earlier : file]);
+        empty_pair(&idx->pairs[copy]);
+        return;
+    }
+}
+
 static int read_sample(struct collection *collection, int64_t index, struct raw_sample *sample,
                        struct pt_error *err)
 {
@@ -186,21 +229,35 @@ static void destroy(struct collection *collection)
 {
     struct idx_collection *idx = (struct idx_collection *)collection;
 
-    for (int64_t i = 0; idx->pairs != NULL && i < idx->files->count; i++) {
-        buffer_free(&idx->pairs[i].images.file);
-        buffer_free(&idx->pairs[i].labels.file);
-    }
+    for (int64_t i = 0; idx->pairs != NULL && i < idx->files->count; i++)
+        empty_pair(&idx->pairs[i]);
     free(idx->pairs);
     free(idx);
+}
+
+static void count_samples(struct idx_collection *idx, struct reporter *teller)
+{
+    struct collection *collection = &idx->collection;
+
+    for (int64_t i = 0; i < idx->files->count; i++) {
+        const struct idx_pair *pair = &idx->pairs[i];
+
+        collection->counts[data_files_split(idx->files, i)] += pair->images.shape[0];
+        if (collection->has_classes && pair->images.values != NULL && pair->labels.values == NULL) {
+            reporter_tell(teller, "the images get no classes, since no labels lie beside %s",
+                          idx->files->names[i]);
+            collection->has_classes = false;
+        }
+    }
 }
 
 static int survey(struct idx_collection *idx, const struct collection_request *request,
                   struct pt_error *err)
 {
-    struct collection *collection = &idx->collection;
     const struct data_files *files = request->files;
+    struct reporter *teller = survey_teller(request->job);
 
-    if (data_files_divide(request->files, survey_teller(request->job), err) < 0)
+    if (data_files_divide(request->files, teller, err) < 0)
         return -1;
 
     idx->pairs = memory_allocate((size_t)files->count, sizeof *idx->pairs, err);
@@ -208,16 +265,15 @@ static int survey(struct idx_collection *idx, const struct collection_request *r
         return -1;
 
     for (int64_t i = 0; i < files->count; i++) {
-        struct idx_pair *pair = &idx->pairs[i];
         char path[PATH_MAX];
 
         if (data_files_path(path, files, i, err) < 0 ||
-            load_pair(pair, path, request->job->reporter, err) < 0)
+            load_pair(&idx->pairs[i], path, request->job->reporter, err) < 0)
             return -1;
-
-        collection->counts[data_files_split(files, i)] += pair->images.shape[0];
-        collection->has_classes &= pair->labels.values != NULL;
+        empty_copy(idx, i, teller);
     }
+
+    count_samples(idx, teller);
     return 0;
 }
 

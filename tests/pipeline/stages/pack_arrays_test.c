@@ -233,6 +233,19 @@ START_TEST(unsound_arrays_are_refused)
 }
 END_TEST
 
+START_TEST(idx_files_count_once_and_find_their_labels)
+{
+    test_write_bytes("data/train-images.idx3-ubyte", LITERAL(THREE_IMAGES));
+    test_write_bytes("data/train-labels.idx1-ubyte", LITERAL(THREE_LABELS));
+    test_write_bytes("data/train-images-idx3-ubyte/train-images-idx3-ubyte", LITERAL(THREE_IMAGES));
+    test_write_bytes("data/train-labels-idx1-ubyte/train-labels-idx1-ubyte", LITERAL(THREE_LABELS));
+    test_write_bytes("data/more-images-train-images-idx3-ubyte", LITERAL(ONE_IMAGE));
+    test_write_bytes("data/more-images-train-labels-idx1-ubyte", LITERAL(ONE_LABEL));
+    run_pack("{'data': 'data', 'val': 0}", "out", 1);
+    assert_packed("out", "trn", "5:1 7:0 8:11 9:2");
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, idx_files_keep_their_splits_labels_and_order);
@@ -245,4 +258,5 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, arrays_that_stand_for_images_have_their_axes_guessed);
     tcase_add_loop_test(cases, samples_that_training_cannot_mix_are_refused, 0, 2);
     tcase_add_test(cases, unsound_arrays_are_refused);
+    tcase_add_test(cases, idx_files_count_once_and_find_their_labels);
 }
