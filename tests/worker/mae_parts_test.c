@@ -173,6 +173,10 @@ static const struct {
     {FROM_FOLDER, "{'model_type': 'vit_mae'}", "{'image_std': ['1']}",
      "preprocessor_config.json: 'image_std' must be a number"},
     {FROM_FOLDER, "{'model_type': 'vit_mae'}", "{'image_std': 0}", "'image_std' must be above 0"},
+    {FROM_FOLDER, "{'model_type': 'vit_mae', 'norm_pix_loss': 1}", .message = "true or false"},
+    {FROM_FOLDER, "{'model_type': 'vit_mae'}", "{'do_normalize': 'false'}", "true or false"},
+    {FROM_FOLDER, "{'model_type': 'vit_mae'}", "{'rescale_factor': 0}", "must be above 0"},
+    {FROM_FOLDER, "{'model_type': 'vit_mae'}", "[]", "must be a JSON object"},
 };
 
 static void write_json(const char *path, const char *text)
@@ -195,6 +199,23 @@ START_TEST(a_mistake_is_refused_with_its_place)
     ck_assert_int_eq(create(mistakes[_i].options), -1);
     ck_assert_int_eq(err.kind, PT_BAD_INPUT);
     assert_contains(err.text, mistakes[_i].message);
+}
+END_TEST
+
+/* With this factor, white is 2. */
+START_TEST(statistics_are_brought_to_pixels_from_0_to_1)
+{
+    assert_ok(folder_create("folder", &err));
+    write_json("folder/config.json", "{'model_type': 'vit_mae'}");
+    write_json("folder/preprocessor_config.json",
+               "{'rescale_factor': 0.00784313725490196, 'image_mean': 1, 'image_std': [0.5]}");
+
+    cJSON *description = vit_mae_describe_folder("folder", &err);
+
+    assert_made(description);
+    ck_assert_double_eq_tol(json_member(description, "image_mean")->child->valuedouble, 0.5, 1e-12);
+    ck_assert_double_eq_tol(json_member(description, "image_std")->child->valuedouble, 0.25, 1e-12);
+    cJSON_Delete(description);
 }
 END_TEST
 
@@ -315,4 +336,5 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, a_mistake_is_refused_with_its_place, 0, COUNT_OF(mistakes));
     tcase_add_test(cases, every_set_of_visible_patches_is_equally_likely);
     tcase_add_test(cases, the_picture_shows_target_masked_input_and_reconstruction);
+    tcase_add_test(cases, statistics_are_brought_to_pixels_from_0_to_1);
 }

@@ -9,6 +9,7 @@
 #define ACTIVATION "gelu"
 #define MEAN "image_mean"
 #define DEVIATION "image_std"
+#define RESCALE_FACTOR "rescale_factor"
 #define LARGEST_SIZE 262144
 #define LARGEST_IMAGE 16384
 
@@ -67,6 +68,17 @@ static const cJSON *setting(const cJSON *config, const char *key)
     return cJSON_IsNull(value) ? NULL : value;
 }
 
+/* Of either file. Python would take 1 and even "false" for true. */
+static int check_switches(const cJSON *config, struct pt_error *err)
+{
+    static const char *const keys[] = {"qkv_bias", "norm_pix_loss", "do_normalize", "do_rescale"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (setting(config, keys[i]) != NULL && !cJSON_IsBool(setting(config, keys[i])))
+            return pt_reject(err, "'%s' must be true or false", keys[i]);
+    return 0;
+}
+
 static int check_kind(const cJSON *config, struct pt_error *err)
 {
     const char *type = cJSON_GetStringValue(setting(config, "model_type"));
@@ -87,7 +99,7 @@ static int check_kind(const cJSON *config, struct pt_error *err)
                               "another model");
     if (setting(config, "quantization_config") != NULL)
         return pt_reject(err, "is for quantized weights; use the model in fp32, fp16 or bf16");
-    return 0;
+    return check_switches(config, err);
 }
 
 static int read_numbers(struct mae_settings *settings, const cJSON *config, struct pt_error *err)
@@ -195,15 +207,34 @@ static cJSON *load_config(const char *folder, struct pt_error *err)
     return description;
 }
 
+/* What the preprocessor makes of white, which is 1 in ptflow. Without rescaling, its users bring
+ * values that they have scaled themselves. */
+static int read_white(const cJSON *preprocessor, double *white, struct pt_error *err)
+{
+    double factor;
+
+    *white = 1;
+    if (setting(preprocessor, RESCALE_FACTOR) == NULL ||
+        cJSON_IsFalse(setting(preprocessor, "do_rescale")))
+        return 0;
+    if (json_get_number(preprocessor, RESCALE_FACTOR, &factor, err) < 0)
+        return -1;
+
+    *white = 255 * factor;
+    return factor > 0 ? 0 : pt_reject(err, "'" RESCALE_FACTOR "' must be above 0");
+}
+
 /* A preprocessor gives one number for all channels, or one for each. */
 static int copy_statistic(cJSON *description, const cJSON *preprocessor, const char *key,
-                          double neutral, struct pt_error *err)
+                          double neutral, double white, struct pt_error *err)
 {
     const cJSON *given = setting(preprocessor, key);
     bool is_list = cJSON_IsArray(given);
 
     if (cJSON_IsFalse(setting(preprocessor, "do_normalize"))) {
-        cJSON_AddItemToObjectCS(description, key, cJSON_CreateDoubleArray(&neutral, 1));
+        double value = neutral / white;
+
+        cJSON_AddItemToObjectCS(description, key, cJSON_CreateDoubleArray(&value, 1));
         return 0;
     }
     if (given == NULL)
@@ -217,9 +248,21 @@ static int copy_statistic(cJSON *description, const cJSON *preprocessor, const c
             return pt_reject(err, "'%s' must be a number, or a list of numbers", key);
         if (strcmp(key, DEVIATION) == 0 && each->valuedouble <= 0)
             return pt_reject(err, "'%s' must be above 0", key);
-        cJSON_AddItemToArray(list, cJSON_CreateNumber(each->valuedouble));
+        cJSON_AddItemToArray(list, cJSON_CreateNumber(each->valuedouble / white));
     }
     return 0;
+}
+
+static int copy_statistics(cJSON *description, const cJSON *preprocessor, struct pt_error *err)
+{
+    double white;
+
+    if (!cJSON_IsObject(preprocessor))
+        return pt_reject(err, "must be a JSON object");
+    if (check_switches(preprocessor, err) < 0 || read_white(preprocessor, &white, err) < 0 ||
+        copy_statistic(description, preprocessor, MEAN, 0, white, err) < 0)
+        return -1;
+    return copy_statistic(description, preprocessor, DEVIATION, 1, white, err);
 }
 
 static int add_statistics(cJSON *description, const char *folder, struct pt_error *err)
@@ -234,8 +277,7 @@ static int add_statistics(cJSON *description, const char *folder, struct pt_erro
     cJSON *preprocessor = json_load(path, err);
     int status = preprocessor != NULL ? 0 : -1;
 
-    if (status == 0 && (copy_statistic(description, preprocessor, MEAN, 0, err) < 0 ||
-                        copy_statistic(description, preprocessor, DEVIATION, 1, err) < 0))
+    if (status == 0 && copy_statistics(description, preprocessor, err) < 0)
         status = pt_wrap(err, "%s", path);
 
     cJSON_Delete(preprocessor);
