@@ -21,6 +21,7 @@ struct archive_reader {
     int64_t file_size;
     struct archive *archive;
     struct reporter *reporter;
+    struct buffer name; /* of the member at hand */
 
     /* libarchive does not check gzip's checksum, so it is given that unpacked. */
     struct stream *gzip;
@@ -114,6 +115,7 @@ static void close_reader(struct archive_reader *reader)
     archive_read_free(reader->archive);
     stream_close(reader->gzip);
     buffer_free(&reader->block);
+    buffer_free(&reader->name);
     if (reader->descriptor >= 0)
         close(reader->descriptor);
 }
@@ -152,6 +154,23 @@ static int drain_gzip(struct archive_reader *reader, struct pt_error *err)
     return reader->gzip_failed ? refuse(reader, err) : 0;
 }
 
+/* Windows writes zips with backslashes. libarchive turns them only in names that it can decode. */
+static int copy_name(struct archive_reader *reader, const char *stored, struct pt_error *err)
+{
+    struct buffer *name = &reader->name;
+
+    if (stored == NULL)
+        return refuse(reader, err);
+
+    buffer_truncate(name, 0);
+    buffer_print(name, "%s", stored);
+    if (archive_format(reader->archive) == ARCHIVE_FORMAT_ZIP && strchr(stored, '/') == NULL)
+        for (size_t i = 0; i < name->size; i++)
+            if (name->data[i] == '\\')
+                name->data[i] = '/';
+    return buffer_check(name, err);
+}
+
 static int visit_members(struct archive_reader *reader, archive_visitor *visit, void *context,
                          struct pt_error *err)
 {
@@ -162,16 +181,19 @@ static int visit_members(struct archive_reader *reader, archive_visitor *visit, 
     while ((status = archive_read_next_header(reader->archive, &entry)) != ARCHIVE_EOF) {
         if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY)
             return refuse(reader, err);
-        if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != NULL)
+
+        member.is_link =
+            archive_entry_filetype(entry) == AE_IFLNK || archive_entry_hardlink(entry) != NULL;
+        if (archive_entry_filetype(entry) != AE_IFREG && !member.is_link)
             continue;
+        if (copy_name(reader, archive_entry_pathname(entry), err) < 0)
+            return -1;
 
         bool is_in_place = is_plain_tar(reader) && archive_entry_sparse_count(entry) == 0;
 
-        member.name = archive_entry_pathname(entry);
+        member.name = buffer_text(&reader->name);
         member.size = archive_entry_size(entry);
         member.offset = is_in_place ? archive_filter_bytes(reader->archive, 0) : -1;
-        if (member.name == NULL)
-            return refuse(reader, err);
 
         int result = check_not_cut(reader, &member, err) < 0 ? -1 : visit(context, &member, err);
 

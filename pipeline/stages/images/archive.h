@@ -12,10 +12,11 @@
 struct archive_reader;
 
 struct archive_member {
-    const char *name; /* as it is stored */
+    const char *name; /* as it is stored, with / between folders */
     int64_t place;    /* among the members that are visited, from 0 */
     int64_t size;
     int64_t offset; /* of its bytes in the archive, or -1 unless they lie there as they are */
+    bool is_link;   /* hard or symbolic; it has no bytes */
     struct archive_reader *reader;
 };
 
@@ -23,7 +24,7 @@ struct archive_member {
 typedef int archive_visitor(void *context, const struct archive_member *member,
                             struct pt_error *err);
 
-/* Visits the regular files; folders and links are passed over. */
+/* Visits the regular files and the links. */
 int archive_visit(const char *path, struct reporter *reporter, archive_visitor *visit,
                   void *context, struct pt_error *err);
 /* Once during its visit: replaces out by the member's first bytes, or all of a shorter one. */

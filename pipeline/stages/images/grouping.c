@@ -67,7 +67,7 @@ static int add_member(void *context, const struct archive_member *found, struct 
         .key_size = key_size,
         .is_image = key_size > 0,
         .place = found->place,
-        .offset = found->offset,
+        .offset = found->is_link ? -1 : found->offset,
         .size = found->size,
     };
 

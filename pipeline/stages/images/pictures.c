@@ -13,6 +13,11 @@
 #include "pipeline/stages/images/recognition.h"
 #include "pipeline/stages/images/spool.h"
 
+struct passed {
+    int64_t count;
+    struct buffer first; /* its name */
+};
+
 struct pictures {
     struct collection collection;
     struct collection_request request;
@@ -24,8 +29,8 @@ struct pictures {
     int64_t file;
     struct buffer start;
     bool knows_axes;
-    int64_t others;
-    struct buffer first_other;
+    struct passed others;
+    struct passed links;
 };
 
 static struct picture *list_of(const struct pictures *pictures)
@@ -55,10 +60,10 @@ static int add(struct pictures *pictures, const char *name, struct picture pictu
     return -1;
 }
 
-static int pass_over(struct pictures *pictures, const char *name)
+static int pass_over(struct passed *passed, const char *name)
 {
-    if (pictures->others++ == 0)
-        buffer_print(&pictures->first_other, "%s", name);
+    if (passed->count++ == 0)
+        buffer_print(&passed->first, "%s", name);
     return 0;
 }
 
@@ -90,7 +95,7 @@ static int survey_start(struct pictures *pictures, const char *name, struct pict
                         struct pt_error *err)
 {
     if (!has_pictures_name(pictures, name) && !recognise_picture(&pictures->start))
-        return pass_over(pictures, name);
+        return pass_over(&pictures->others, name);
 
     if (decides_axes(pictures, name)) {
         pictures->collection.channels_first = array_starts_channels_first(&pictures->start);
@@ -131,6 +136,8 @@ static int survey_member(void *context, const struct archive_member *member, str
 
     if (name_is_stray(name))
         return 0;
+    if (member->is_link)
+        return pass_over(&pictures->links, name);
     if (archive_member_read(member, count_start_bytes(pictures, name), &pictures->start, err) < 0)
         return -1;
     return survey_start(pictures, name, picture, err);
@@ -162,16 +169,28 @@ static int survey(struct pictures *pictures, struct pt_error *err)
     if (list_pictures(pictures, err) < 0)
         return -1;
 
-    const char *first_other = buffer_text(&pictures->first_other);
+    const char *first_other = buffer_text(&pictures->others.first);
 
+    if (pictures->links.count > 0)
+        reporter_warn(teller,
+                      "links in archives are passed over: %" PRId64
+                      ", from %s; to keep them, unpack and name the folder",
+                      pictures->links.count, buffer_text(&pictures->links.first));
+
+    if (count_listed(pictures) == 0 && pictures->are_archived &&
+        name_form(first_other) == FORM_ARRAYS)
+        return pt_reject(err,
+                         "%s: holds arrays such as %.200s; unzip them and name the .npy files, or "
+                         "set 'form' to \"archives\" if each is one image",
+                         pictures->request.settings->data, first_other);
     if (count_listed(pictures) == 0)
         return pt_reject(err, "%s: holds no JPEG, PNG or BMP image%s%.200s; name other data",
                          pictures->request.settings->data,
-                         pictures->others > 0 ? ", only files such as " : "", first_other);
+                         pictures->others.count > 0 ? ", only files such as " : "", first_other);
 
-    if (pictures->others > 0)
+    if (pictures->others.count > 0)
         reporter_tell(teller, "files that are no images are passed over: %" PRId64 ", from %s",
-                      pictures->others, first_other);
+                      pictures->others.count, first_other);
     return folders_arrange(list_of(pictures), count_listed(pictures), &pictures->collection, teller,
                            err);
 }
@@ -248,7 +267,8 @@ static void destroy(struct collection *collection)
     buffer_free(&collection->class_names);
     buffer_free(&pictures->list);
     buffer_free(&pictures->start);
-    buffer_free(&pictures->first_other);
+    buffer_free(&pictures->others.first);
+    buffer_free(&pictures->links.first);
     free(pictures);
 }
 

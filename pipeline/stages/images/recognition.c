@@ -78,6 +78,8 @@ static int recognise_file(struct data_files *files, const struct pack_settings *
         files->form = FORM_ARRAYS;
     else if (idx_recognises(path))
         files->form = FORM_IDX;
+    else if (name_form(path) == FORM_IMAGES || name_form(path) == FORM_ARRAYS)
+        files->form = name_form(path); /* whose reader can say what is wrong with it */
     else
         result = recognise_archive(files, path, settings, reporter, err);
 

@@ -54,7 +54,7 @@ static int peek_member(void *context, const struct archive_member *member, struc
 {
     struct indexing *indexing = context;
 
-    if (!grouping_counts(member->name))
+    if (!grouping_counts(member->name) || member->is_link)
         return 0;
     if (indexing->class_field == NULL && grouping_has_field(member->name, USUAL_CLASS_FIELD))
         indexing->class_field = USUAL_CLASS_FIELD;
@@ -158,8 +158,8 @@ static int read_field(const struct indexing *indexing, struct grouped_sample sam
     if (member == NULL)
         return -1;
     if (member->offset < 0 || member->size > UINT32_MAX)
-        return pt_reject(err, "is not stored as plain bytes of a tar, or has 4 GiB; write the "
-                              "shard again");
+        return pt_reject(err, "is a link, is not stored as plain bytes of a tar, or has 4 GiB; "
+                              "write the shard again");
 
     buffer_truncate(content, 0);
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "image/encode.h"
+#include "pipeline/stages/images/recognition.h"
 #include "tests/pipeline/stages/packed.h"
 #include "tests/support/program.h"
 #include "tests/support/test.h"
@@ -350,6 +351,37 @@ START_TEST(a_rank_leaves_when_asked)
 }
 END_TEST
 
+/* The writer takes only UTF-8, so the names get their bytes of code page 437 afterwards. */
+START_TEST(a_zip_from_windows_keeps_its_folders)
+{
+    struct buffer zip = {0};
+
+    write_archive("a.zip", (struct test_member[]){
+                               {"cat\\a.png", .grey = 1}, {"d####\\a.png", .grey = 2}, {0}});
+    assert_ok(read_file_start("a.zip", 1 << 16, &zip, &err));
+    for (char *mark; (mark = memmem(zip.data, zip.size, "####", 4)) != NULL;)
+        *mark = '\x94';
+
+    test_write_bytes("a.zip", zip.data, zip.size);
+    run_pack("{'data': 'a.zip', 'val': 0}", "out", 1);
+    assert_packed("out", "trn", "1:0 2:1");
+    buffer_free(&zip);
+}
+END_TEST
+
+START_TEST(a_lone_file_is_refused_for_what_it_is)
+{
+    test_write_text("a.jpg", "RIFF....WEBPVP8 ");
+    assert_not_packed("{'data': 'a.jpg', 'val': 0}", "a.jpg: is a WebP image");
+
+    test_write_text("a.npy", "1,2,3");
+    assert_not_packed("{'data': 'a.npy'}", "a.npy: is not an .npy file");
+
+    write_archive("a.zip", (struct test_member[]){{"x.npy", .text = ""}, {0}});
+    assert_not_packed("{'data': 'a.zip'}", "holds arrays such as x.npy; unzip them");
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, folders_give_splits_and_classes, 0, COUNT_OF(layouts));
@@ -367,4 +399,6 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_members_name_creates_no_file);
     tcase_add_test(cases, a_cut_or_damaged_archive_is_refused);
     tcase_add_loop_test(cases, a_rank_leaves_when_asked, 0, 2);
+    tcase_add_test(cases, a_zip_from_windows_keeps_its_folders);
+    tcase_add_test(cases, a_lone_file_is_refused_for_what_it_is);
 }

@@ -49,13 +49,15 @@ void write_array(const char *path, const char *description, const char *shape, c
 static void add_member(struct archive *archive, const struct test_member *member)
 {
     struct archive_entry *entry = archive_entry_new();
-    struct buffer content =
-        member->text == NULL ? encode_picture(member->grey) : (struct buffer){0};
+    struct buffer content = member->text == NULL && member->link == NULL
+                                ? encode_picture(member->grey)
+                                : (struct buffer){0};
 
     if (member->text != NULL)
         buffer_print(&content, "%s", member->text);
 
     archive_entry_set_pathname(entry, member->name);
+    archive_entry_set_hardlink(entry, member->link);
     archive_entry_set_mode(entry, AE_IFREG | 0644);
     archive_entry_set_size(entry, (la_int64_t)content.size);
     ck_assert_int_eq(archive_write_header(archive, entry), ARCHIVE_OK);

@@ -16,6 +16,7 @@ struct test_member {
     const char *name;
     const char *text; /* or NULL for a picture */
     int grey;
+    const char *link; /* the member of which it is a hard link, or NULL */
 };
 
 /* The name's ending decides the format. members ends with a zeroed one. */

@@ -210,6 +210,19 @@ START_TEST(a_changed_or_missing_tar_is_named)
 }
 END_TEST
 
+START_TEST(a_link_is_a_broken_sample_and_no_picture)
+{
+    struct test_member members[] = {
+        {"a.png", .grey = 1}, {"b.png", .link = "a.png"}, {"c.png", .grey = 3}, {0}};
+
+    write_archive("data/0.tar.gz", members);
+    assert_not_packed("{'data': 'data', 'val': 0}", "sample b: is a link");
+
+    run_pack("{'data': 'data', 'form': 'archives', 'val': 0}", "pictures", 1);
+    assert_packed("pictures", "trn", "1 3");
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, shards_are_named_by_folder_glob_or_range, 0, COUNT_OF(namings));
@@ -222,4 +235,5 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, resizing_copies_the_samples);
     tcase_add_test(cases, a_tar_is_read_beyond_its_first_end);
     tcase_add_test(cases, a_changed_or_missing_tar_is_named);
+    tcase_add_test(cases, a_link_is_a_broken_sample_and_no_picture);
 }
