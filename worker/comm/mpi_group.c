@@ -34,11 +34,10 @@ static int check(int status, const char *call, struct pt_error *err)
     return pt_fail(err, "%s: %s", call, text);
 }
 
-static int check_share(size_t bytes, struct pt_error *err)
+/* Open MPI also multiplies a share by the number of ranks in an int. */
+static bool fits_one_call(const struct communicator *group, size_t items_per_rank)
 {
-    if (bytes > INT_MAX)
-        return pt_reject(err, "a rank cannot exchange %zu bytes at once; lower batch_size", bytes);
-    return 0;
+    return items_per_rank <= (size_t)(INT_MAX / group->size);
 }
 
 static int all_reduce(struct communicator *group, float *values, size_t count, struct pt_error *err)
@@ -57,29 +56,15 @@ static int all_reduce(struct communicator *group, float *values, size_t count, s
 static int reduce_scatter(struct communicator *group, float *values, size_t count_per_rank,
                           struct pt_error *err)
 {
-    size_t bytes = count_per_rank * sizeof *values;
-
-    if (check_share(bytes, err) < 0)
-        return -1;
+    if (!fits_one_call(group, count_per_rank))
+        return all_reduce(group, values, (size_t)group->size * count_per_rank, err);
 
     int status = MPI_Reduce_scatter_block(MPI_IN_PLACE, values, (int)count_per_rank, MPI_FLOAT,
                                           MPI_SUM, comm_of(group));
 
     /* MPI leaves each rank's result in the first row. */
-    memmove(values + (size_t)group->rank * count_per_rank, values, bytes);
+    memmove(values + (size_t)group->rank * count_per_rank, values, count_per_rank * sizeof *values);
     return check(status, "MPI_Reduce_scatter_block", err);
-}
-
-static int all_gather(struct communicator *group, void *data, size_t bytes_per_rank,
-                      struct pt_error *err)
-{
-    if (check_share(bytes_per_rank, err) < 0)
-        return -1;
-
-    int status = MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, data, (int)bytes_per_rank,
-                               MPI_BYTE, comm_of(group));
-
-    return check(status, "MPI_Allgather", err);
 }
 
 static int broadcast(struct communicator *group, void *data, size_t bytes, int root,
@@ -93,6 +78,27 @@ static int broadcast(struct communicator *group, void *data, size_t bytes, int r
             return -1;
     }
     return 0;
+}
+
+static int gather_in_turns(struct communicator *group, char *data, size_t bytes_per_rank,
+                           struct pt_error *err)
+{
+    for (int root = 0; root < group->size; root++)
+        if (broadcast(group, data + (size_t)root * bytes_per_rank, bytes_per_rank, root, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int all_gather(struct communicator *group, void *data, size_t bytes_per_rank,
+                      struct pt_error *err)
+{
+    if (!fits_one_call(group, bytes_per_rank))
+        return gather_in_turns(group, data, bytes_per_rank, err);
+
+    int status = MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, data, (int)bytes_per_rank,
+                               MPI_BYTE, comm_of(group));
+
+    return check(status, "MPI_Allgather", err);
 }
 
 /* How much of `bytes` goes in the piece that starts at `done`. */
@@ -125,6 +131,16 @@ static int post_pieces(struct mpi_group *group, const struct parcel *parcels, si
     return count;
 }
 
+/* Each wait moves all requests on. MPI_Waitall would do the same, but crashes clang-tidy 14. */
+static int await_pieces(struct mpi_group *group, int count, struct pt_error *err)
+{
+    for (int i = 0; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): post_pieces has started it
+        if (check(MPI_Wait(&group->requests[i], MPI_STATUS_IGNORE), "MPI_Wait", err) < 0)
+            return -1;
+    return 0;
+}
+
 /* MPI_Alltoallv would limit the offsets to an int too. And this way, a rank waits only for those
  * that it trades with. */
 static int all_to_all(struct communicator *base, const struct parcel *parcels, struct pt_error *err)
@@ -136,7 +152,7 @@ static int all_to_all(struct communicator *base, const struct parcel *parcels, s
 
         if (count <= 0)
             return count;
-        if (check(MPI_Waitall(count, group->requests, MPI_STATUSES_IGNORE), "MPI_Waitall", err) < 0)
+        if (await_pieces(group, count, err) < 0)
             return -1;
     }
 }
