@@ -1,5 +1,6 @@
 /* The shipped recipes for swin, on a few small fields and for a few steps. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "image/decode.h"
 #include "tests/end_to_end/runs.h"
@@ -25,11 +26,12 @@ static void run(const char *recipe, const char *folder, const char *const *argum
 /* A grid of 4 x 6 tokens, in two windows. */
 static void forecast(const char *folder, const char *const *arguments)
 {
+    const char *model =
+        "train.model={\"type\": \"swin\", \"encoder\": {\"layers\": 4, \"width\": 16}, "
+        "\"patch_size\": 2, \"window_height\": 4, \"window_width\": 3, \"target_lead\": 1}";
     const char *const *tiny = ARGUMENTS(
         "--set", "shapes.count=40", "--set", "shapes.height=8", "--set", "shapes.width=12", "--set",
-        "train.model={\"type\": \"swin\", \"encoder\": {\"layers\": 4, \"width\": 16}, "
-        "\"patch_size\": 2, \"window_height\": 4, \"window_width\": 3, \"target_lead\": 1}",
-        "--set", "train.steps=4", "--set", "train.batch_size=5", "--set",
+        model, "--set", "train.steps=4", "--set", "train.batch_size=5", "--set",
         "train.schedule.warmup_steps=0", "--set", "train.optimizer.default.lr=0.02");
 
     run(RECIPE, folder, join_arguments(tiny, arguments).items, "shapes images train evaluate");
@@ -77,6 +79,22 @@ START_TEST(a_sequence_group_with_more_ranks_than_windows_forecasts_as_one_rank_d
 }
 END_TEST
 
+START_TEST(a_saved_model_that_does_not_fit_gets_no_advice_about_text)
+{
+    forecast("one", ARGUMENTS("--ranks", "1"));
+
+    struct program submit = start_recipe(
+        RECIPE, "other",
+        ARGUMENTS("--set", "shapes.count=40", "--set", "train.init_from=one/run", "--ranks", "1"));
+
+    program_wait(&submit);
+    assert_exit(submit, 2);
+    assert_contains(submit.log, "the saved model does not fit");
+    ck_assert_ptr_null(strstr(submit.log, "tokenize"));
+    program_free(&submit);
+}
+END_TEST
+
 /* Blocks start as the identity, so the head gets vectors of variance 1 and gives a variance of 1/3.
  * The error is then nearly normal, with variance 4/3 and a mean size of sqrt(8 / (3 pi)). */
 START_TEST(noise_gives_the_loss_that_the_first_weights_imply_and_counts_its_flops)
@@ -107,5 +125,6 @@ END_TEST
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, a_sequence_group_with_more_ranks_than_windows_forecasts_as_one_rank_does);
+    tcase_add_test(cases, a_saved_model_that_does_not_fit_gets_no_advice_about_text);
     tcase_add_test(cases, noise_gives_the_loss_that_the_first_weights_imply_and_counts_its_flops);
 }

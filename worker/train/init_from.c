@@ -87,14 +87,14 @@ static int refuse_misfit(const struct saved_model *saved, struct pt_error *err)
     if (err->kind != PT_BAD_INPUT)
         return -1;
 
-    bool has_encoder =
-        path_format(encoder, &unused, "%s/encoder", saved->folder) == 0 && path_is_folder(encoder);
+    pt_wrap(err, "the saved model does not fit this stage's model and inputs");
+    if (path_format(encoder, &unused, "%s/encoder", saved->folder) < 0 || !path_is_folder(encoder))
+        return -1;
 
     return pt_reject(err,
-                     "the saved model does not fit: %s. To take only its encoder, "
-                     "drop " OPTION_NAME ", and set model.encoder.pretrained and the tokenize "
-                     "stage's tokenizer to %s",
-                     err->text, has_encoder ? encoder : "its run's train/model/encoder");
+                     "%s. To take only its encoder, drop " OPTION_NAME ", and set "
+                     "model.encoder.pretrained and the tokenize stage's tokenizer to %s",
+                     err->text, encoder);
 }
 
 /* No shape shows some changes. Another dropout is harmless, and another number of heads is not. */

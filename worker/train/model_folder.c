@@ -259,7 +259,7 @@ int model_folder_read_config(struct model_config *config, const char *folder, st
     if (json_member(document, "model_type") != NULL)
         return pt_reject(err,
                          "%s is in Hugging Face's form, and not a whole model of ptflow's; name "
-                         "the folder around it, or train from it with model.encoder.pretrained",
+                         "the folder around it, or give it as the model's option 'pretrained'",
                          folder);
     return pt_wrap(err, "%s", path);
 }
