@@ -14,8 +14,7 @@ int schedule_count_ranks(const struct recipe_stage *stage, int wanted, int cores
 /* Refuses a stage whose layout fits no count up to `ranks`. */
 int schedule_check_layout(const struct recipe_stage *stage, int64_t ranks, struct pt_error *err);
 
-/* The most ranks that the stage's next attempt may have, and how many of them its layout can use.
- */
+/* The most ranks that the stage's next attempt may have, and how many its layout can use. */
 int schedule_allowed_ranks(const struct run_state *state, const struct stage_state *stage);
 int schedule_usable_ranks(const struct run_state *state, const struct stage_state *stage);
 

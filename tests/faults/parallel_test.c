@@ -137,7 +137,6 @@ static void run_and_kill(const struct layout *layout, int rank)
 
 START_TEST(a_layout_matches_one_rank_and_survives_a_kill_bit_for_bit)
 {
-
     struct program unbroken = start(UNBROKEN, &layouts[_i], NULL);
 
     run_on_one_rank(NULL);

@@ -1,5 +1,5 @@
 /* When buckets move and what they hold, seen by a group that only records its collectives. That
- * the sums are right is end_to_end/parallel_test.c's to show. */
+ * the sums are right is faults/parallel_test.c's to show. */
 #include "worker/train/traffic.h"
 
 #include "base/memory.h"
