@@ -107,6 +107,7 @@ static int piece_at(size_t done, size_t bytes)
     return done < bytes ? (int)smaller((int64_t)(bytes - done), PIECE_ITEMS) : 0;
 }
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it cannot follow requests through loops
 /* Starts one piece of every parcel. Returns the number of requests. */
 static int post_pieces(struct mpi_group *group, const struct parcel *parcels, size_t done,
                        struct pt_error *err)
@@ -135,7 +136,6 @@ static int post_pieces(struct mpi_group *group, const struct parcel *parcels, si
 static int await_pieces(struct mpi_group *group, int count, struct pt_error *err)
 {
     for (int i = 0; i < count; i++)
-        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): post_pieces has started it
         if (check(MPI_Wait(&group->requests[i], MPI_STATUS_IGNORE), "MPI_Wait", err) < 0)
             return -1;
     return 0;
@@ -156,6 +156,7 @@ static int all_to_all(struct communicator *base, const struct parcel *parcels, s
             return -1;
     }
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 static struct communicator *wrap(const struct collectives *collectives, MPI_Comm comm, int rank,
                                  int size, struct pt_error *err)
