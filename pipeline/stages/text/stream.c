@@ -118,10 +118,26 @@ static bool is_drained(const struct stream *stream)
     return stream->at_end && stream->zlib.avail_in == 0 && !stream->inside_member;
 }
 
+/* An archiver that writes to a pipe may fill its last block with zeros, which gzip passes over. */
+static void skip_padding(z_stream *zlib)
+{
+    while (zlib->avail_in > 0 && *zlib->next_in == 0) {
+        zlib->next_in++;
+        zlib->avail_in--;
+    }
+}
+
 /* Unpacks the input at hand, as far as the member's end. After an error, it fails again. */
 static int unpack(struct stream *stream, struct pt_error *err)
 {
     z_stream *zlib = &stream->zlib;
+
+    if (!stream->inside_member) {
+        skip_padding(zlib);
+        if (zlib->avail_in == 0)
+            return 0;
+    }
+
     int status = inflate(zlib, Z_NO_FLUSH);
     bool is_sound = status == Z_OK || status == Z_STREAM_END || status == Z_BUF_ERROR;
 

@@ -120,6 +120,14 @@ START_TEST(gzip_members_are_joined)
 }
 END_TEST
 
+START_TEST(zeros_may_follow_gzip_data)
+{
+    append_gzip("file", BYTES("one\ntwo\n"));
+    ck_assert_int_eq(truncate("file", 200000), 0);
+    assert_lines("one|two|");
+}
+END_TEST
+
 START_TEST(damaged_gzip_is_refused)
 {
     size_t size;
@@ -208,6 +216,7 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, what_is_not_text_is_refused_by_line, 0, COUNT_OF(unsound));
     tcase_add_test(cases, characters_and_lines_may_span_chunks);
     tcase_add_test(cases, gzip_members_are_joined);
+    tcase_add_test(cases, zeros_may_follow_gzip_data);
     tcase_add_test(cases, damaged_gzip_is_refused);
     tcase_add_test(cases, a_line_may_reach_the_limit_but_not_pass_it);
 }
