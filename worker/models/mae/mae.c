@@ -192,8 +192,8 @@ const struct model_type mae_model = {
                 mae_options},
     .inputs = inputs,
     .groups = groups,
-    .memory_remedy = "take a smaller model.preset, or lower the width or layers of model.encoder "
-                     "and model.decoder",
+    .memory_remedy = "take a smaller model.preset, lower the width or layers of model.encoder and "
+                     "model.decoder, or raise parallel.zero and add ranks",
     .check = mae_options_check,
     .create = mae_create,
     .destroy = mae_destroy,
