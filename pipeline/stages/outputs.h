@@ -43,6 +43,8 @@
 #define IMAGES_CHANNELS "channels"
 /* An attribute, true or absent: an .npy of three dimensions is [channels, height, width]. */
 #define IMAGES_CHANNELS_FIRST "channels_first"
+/* An attribute, true or absent: values are taken as they are, and not as bytes from 0 to 1. */
+#define IMAGES_ARE_FLOATS "are_floats"
 /* Attributes, there only if all images have the same size once they are turned upright. */
 #define IMAGES_HEIGHT "height"
 #define IMAGES_WIDTH "width"

@@ -210,6 +210,7 @@ static int write_noise(struct drawing *drawing, struct pt_error *err)
     cJSON_AddNumberToObject(attributes, IMAGES_WIDTH, (double)config->width);
     add_repeated(attributes, IMAGES_MEAN, 0, config->channels);
     add_repeated(attributes, IMAGES_DEVIATION, 1, config->channels);
+    cJSON_AddTrueToObject(attributes, IMAGES_ARE_FLOATS);
     cJSON_AddTrueToObject(attributes, IMAGES_NOISE);
 
     int result =

@@ -351,6 +351,15 @@ START_TEST(a_picture_may_have_a_constant_channel)
 }
 END_TEST
 
+START_TEST(floats_may_be_a_picture)
+{
+    assert_ok(
+        create("{}", "{" SIZES "\"mean\": [0.4], \"deviation\": [0.1], \"are_floats\": true}"));
+    ck_assert(input.is_picture);
+    ck_assert(input.are_floats);
+}
+END_TEST
+
 static void release(void)
 {
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
@@ -373,4 +382,5 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_sheet_shows_the_pictures_again);
     tcase_add_test(cases, a_field_is_shown_from_blue_to_red);
     tcase_add_test(cases, a_picture_may_have_a_constant_channel);
+    tcase_add_test(cases, floats_may_be_a_picture);
 }

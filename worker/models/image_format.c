@@ -213,6 +213,7 @@ int image_input_create(struct image_input *input, const struct image_config *con
         image_filter_named(config->interpolation, &input->filter, err) < 0)
         return -1;
 
+    input->are_floats = cJSON_IsTrue(json_member(attributes, IMAGES_ARE_FLOATS));
     input->is_picture = holds_pictures(input, attributes);
     input->mean = choose_statistic(input, IMAGES_MEAN, config->mean, attributes, err);
     if (input->mean == NULL)

@@ -77,6 +77,7 @@ struct image_input {
 
     float *mean;      /* [patch, channels], with all rows alike */
     float *deviation; /* likewise */
+    bool are_floats;  /* stored so, and not as bytes that are divided by 255 */
     bool is_picture;  /* values are brightnesses from 0 to 1, not some other quantity */
     enum image_filter filter;
     struct augmentation augmentation;

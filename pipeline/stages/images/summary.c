@@ -131,6 +131,8 @@ static cJSON *create_attributes(const struct summary *summary)
 
     if (layout->has_classes)
         cJSON_AddNumberToObject(attributes, IMAGES_CLASS_COUNT, (double)count_classes(summary));
+    if (all->are_floats)
+        cJSON_AddTrueToObject(attributes, IMAGES_ARE_FLOATS);
     if (layout->is_sequence)
         cJSON_AddTrueToObject(attributes, IMAGES_IS_SEQUENCE);
     if (layout->channels_first && !pack_settings_resize(layout->settings))

@@ -31,6 +31,7 @@ START_TEST(idx_files_keep_their_splits_labels_and_order)
     assert_packed("out", "val", "5:1");
     ck_assert_double_eq(packed_attribute("out", "class_count"), 12);
     ck_assert_double_eq(packed_attribute("out", "width"), 2);
+    ck_assert_double_nan(packed_attribute("out", "are_floats"));
     ck_assert_double_eq_tol(packed_attribute("out", "mean.0"), 16.0 / 255, 1e-12);
 
     run_pack("{'data': 'data', 'most_samples': {'trn': 2}}", "fewer", 1);
@@ -136,6 +137,7 @@ START_TEST(an_array_is_a_sequence_whose_end_validates)
     ck_assert_double_eq_tol(packed_attribute("out", "deviation.4"),
                             sqrt(20000.0 / 3 + 25 + 35.0 / 12), 1e-9);
     ck_assert_double_eq(packed_attribute("out", "is_sequence"), 1);
+    ck_assert_double_eq(packed_attribute("out", "are_floats"), 1);
 }
 END_TEST
 

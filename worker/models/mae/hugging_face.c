@@ -311,7 +311,7 @@ static cJSON *describe_preprocessor(const struct image_input *images)
     cJSON_AddNumberToObject(preprocessor, "resample",
                             images->filter == IMAGE_BICUBIC ? RESAMPLE_BICUBIC : RESAMPLE_BILINEAR);
 
-    cJSON_AddBoolToObject(preprocessor, "do_rescale", images->is_picture);
+    cJSON_AddBoolToObject(preprocessor, "do_rescale", !images->are_floats);
     cJSON_AddBoolToObject(preprocessor, "do_normalize", true);
     cJSON_AddItemToObjectCS(preprocessor, MEAN, cJSON_CreateFloatArray(images->mean, channels));
     cJSON_AddItemToObjectCS(preprocessor, DEVIATION,
