@@ -4,12 +4,12 @@
 #include "tests/worker/image_case.h"
 
 static const struct image_case cases[] = {
-    {"swin/scaled_masked", 0, false},
-    {"swin/cosine_periodic_width", 0, false},
-    {"swin/cosine_periodic_width", 2, true},
-    {"swin/scaled_periodic", 0, false},
-    {"swin/cosine_whole_grid", 3, false},
-    {"swin/scaled_whole_height", 0, true},
+    {"swin/scaled_masked", .micro_batch_size = 0},
+    {"swin/cosine_periodic_width", .micro_batch_size = 0},
+    {"swin/cosine_periodic_width", .micro_batch_size = 2, .recomputes = true},
+    {"swin/scaled_periodic", .micro_batch_size = 0},
+    {"swin/cosine_whole_grid", .micro_batch_size = 3},
+    {"swin/scaled_whole_height", .recomputes = true},
 };
 
 START_TEST(losses_gradients_and_weights_match_pytorch)

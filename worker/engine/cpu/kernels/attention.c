@@ -247,13 +247,15 @@ static bool is_short(const struct attention *attention, int64_t rows)
 
 static void run_short(const struct block *block)
 {
+    const struct attention *attention = block->attention;
     float *scratch = block->thread->scratch.floats;
 
-    if (block->gradients == NULL)
-        IN_SET(attend_short)(block->attention, block->keys, block->head, scratch);
-    else
-        IN_SET(attend_short_backward)
-        (block->attention, block->gradients, block->keys, block->head, scratch);
+    if (block->gradients == NULL) {
+        IN_SET(attend_short)(attention, block->keys, block->head, scratch);
+        return;
+    }
+
+    IN_SET(attend_short_backward)(attention, block->gradients, block->keys, block->head, scratch);
 }
 
 static void head_task(const void *arguments, int64_t index, struct cpu_thread *thread)
