@@ -3,7 +3,7 @@
 #include "tests/support/test.h"
 #include "tests/worker/image_case.h"
 
-static const struct image_case cases[] = {
+static const struct image_case image_cases[] = {
     {"swin/scaled_masked", .micro_batch_size = 0},
     {"swin/cosine_periodic_width", .micro_batch_size = 0},
     {"swin/cosine_periodic_width", .micro_batch_size = 2, .recomputes = true},
@@ -14,11 +14,12 @@ static const struct image_case cases[] = {
 
 START_TEST(losses_gradients_and_weights_match_pytorch)
 {
-    assert_image_case(&cases[_i]);
+    assert_image_case(&image_cases[_i]);
 }
 END_TEST
 
-void test_add_cases(TCase *suite)
+void test_add_cases(TCase *cases)
 {
-    tcase_add_loop_test(suite, losses_gradients_and_weights_match_pytorch, 0, COUNT_OF(cases));
+    tcase_add_loop_test(cases, losses_gradients_and_weights_match_pytorch, 0,
+                        COUNT_OF(image_cases));
 }
