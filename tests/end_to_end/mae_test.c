@@ -1,9 +1,13 @@
 /* The shipped recipe for mae, on a few small images and for a few steps. */
+#include <stdlib.h>
+
+#include "base/json.h"
 #include "tests/end_to_end/runs.h"
 #include "tests/support/test.h"
 
 #define MAE_RECIPE (PTFLOW_SOURCE_DIR "/recipes/mae.json")
 #define MAE_STAGES "shapes images train evaluate"
+#define PREPROCESSOR "train/model/vit_mae/preprocessor_config.json"
 #define STEPS 4
 
 static void run_tiny(const char *folder, const char *const *arguments)
@@ -44,7 +48,34 @@ START_TEST(ranks_agree_and_the_export_can_be_imported)
 }
 END_TEST
 
+static bool export_rescales(const char *folder)
+{
+    char *text = test_read_file(in_run(folder, PREPROCESSOR), NULL);
+    cJSON *preprocessor = cJSON_Parse(text);
+    const cJSON *setting = json_member(preprocessor, "do_rescale");
+
+    ck_assert(cJSON_IsBool(setting));
+
+    bool rescales = cJSON_IsTrue(setting);
+
+    cJSON_Delete(preprocessor);
+    free(text);
+    return rescales;
+}
+
+/* The sequence shows pictures too, but its values are from 0 to 1 already. */
+START_TEST(the_export_rescales_bytes_and_leaves_floats)
+{
+    run_tiny("bytes", ARGUMENTS("--ranks", "1"));
+    ck_assert(export_rescales("bytes"));
+
+    run_tiny("floats", ARGUMENTS("--ranks", "1", "--set", "shapes.form=sequence"));
+    ck_assert(!export_rescales("floats"));
+}
+END_TEST
+
 void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, ranks_agree_and_the_export_can_be_imported);
+    tcase_add_test(cases, the_export_rescales_bytes_and_leaves_floats);
 }
