@@ -116,6 +116,6 @@ CASES = {
         tiny=pictures(64) | TINY_LANGUAGE | {"train.model.preset": "tiny"},
         is_divisible=False,
         # PyTorch's batch norm rounds its sums. Its loss is 7e-4 off fp64's, and ptflow's 1e-6.
-        tolerance=Tolerance(first_loss=3e-3, first_gradient_norm=0.05, later_loss=0.1),
+        tolerance=Tolerance(first_loss=3e-3, first_gradient_norm=0.05, later_loss=0.1, steps=9),
     ),
 }

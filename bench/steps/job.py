@@ -1,16 +1,12 @@
 """What a peer's process is given, and what a side's turn yields."""
 
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from torch import Tensor
 
 from steps.models.layers import Batch, Options, Peer
 from steps.models.weights import Weights
-
-SPANS = 5  # that the timed steps are cut into, since on a GPU single steps overlap
 
 
 @dataclass
@@ -31,21 +27,26 @@ class Plan:
     """How many steps a turn takes. Both sides' losses are compared in those that are not timed."""
 
     before: int
-    timed: int
+    spans: int  # of timed steps
+    length: int = 1  # of a span. On a GPU single steps overlap, so they are timed in tens
+    gap: int = 0  # ahead of each span
     after: int = 1  # ptflow's last step also saves
+
+    def span_ends(self) -> list[int]:
+        """How many steps have been taken at the end of each."""
+        return [self.before + (span + 1) * (self.gap + self.length) for span in range(self.spans)]
 
     @property
     def steps(self) -> int:
-        return self.before + self.timed + self.after
+        return self.before + self.spans * (self.gap + self.length) + self.after
 
     def is_timed(self, number: int) -> bool:
-        return self.before <= number < self.before + self.timed
+        return any(end - self.length <= number < end for end in self.span_ends())
 
     def span_means(self, totals: list[float]) -> list[float]:
         """From a running total after each step to a step's mean share of it in each span."""
-        length = max(self.timed // SPANS, 1)
-        marks = totals[self.before - 1 : self.before + self.timed : length]
-        return [(end - start) / length for start, end in pairwise(marks)]
+        lasts = [end - 1 for end in self.span_ends()]
+        return [(totals[last] - totals[last - self.length]) / self.length for last in lasts]
 
 
 @dataclass
@@ -57,7 +58,3 @@ class Turn:
     import_bytes: int = 0  # what a peer holds before it has read anything
     spans_flops: list[float] = field(default_factory=list)
     first_flops: float = 0
-
-    @property
-    def step_s(self) -> float:
-        return statistics.median(self.spans_s)

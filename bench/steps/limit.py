@@ -28,6 +28,15 @@ REPEATS = 5
 @dataclass
 class Rate:
     by_library: dict[str, float]
+    settings: Settings  # with the peers' likeliest library
+    size: int
+
+    def measure_again(self) -> None:
+        """In this process, so that the rate is the best of every spell that the sides run in."""
+        library = self.settings.library
+        self.settings.apply()
+        rate = library_rate(self.settings, *shapes_of(self.size)[-1])
+        self.by_library[library] = max(self.by_library[library], rate)
 
     @property
     def flops_per_s(self) -> float:
@@ -75,7 +84,11 @@ def best_rate(bench: Bench, quick: bool) -> Rate:
         settings = replace(bench.settings, library=library)
         command = bench.python(settings, "steps.limit", json.dumps(asdict(settings)), size)
         rates[library] = float(run_or_exit(library, command))
-    return Rate(rates)
+    return Rate(rates, bench.settings, size)
+
+
+def shapes_of(size: int) -> list[tuple[int, int, int]]:
+    return [(size, size, size), (4 * size, size // 2, size // 2), (2 * size, 2 * size, size)]
 
 
 def shortest_s(work: Callable[[], object], device: str) -> float:
@@ -107,10 +120,9 @@ def library_rate(settings: Settings, rows: int, columns: int, depth: int) -> flo
 
 def main() -> None:
     settings, size = Settings(**json.loads(sys.argv[1])), int(sys.argv[2])
-    shapes = [(size, size, size), (2 * size, 2 * size, size), (4 * size, size // 2, size // 2)]
 
     settings.apply()
-    print(max(library_rate(settings, *shape) for shape in shapes))
+    print(max(library_rate(settings, *shape) for shape in shapes_of(size)))
 
 
 if __name__ == "__main__":

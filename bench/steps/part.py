@@ -6,9 +6,8 @@ import os
 import statistics
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -19,9 +18,10 @@ from steps import limit
 from steps.cases import BF16_TOLERANCE, CASES, Case, Rival
 from steps.inputs import Run
 from steps.job import Job, Plan, Turn
+from steps.relay import relay
 from steps.search import remembered, search, subject_of
 from steps.settings import Settings
-from steps.turns import Bench, Submission, check_agreement
+from steps.turns import Bench, Side, Submission, check_agreement
 
 RECIPES = Path(__file__).with_name("recipes")
 LIMIT_TARGET = 0.7
@@ -32,7 +32,8 @@ LAYOUTS: dict[str, dict[str, object]] = {
 }
 
 # By its second step, a peer holds all that it ever will.
-MEMORY_PLAN = Plan(before=2, timed=0, after=0)
+MEMORY_PLAN = Plan(before=2, spans=0, after=0)
+LAPS_IN_ROUND = 4
 
 
 @dataclass
@@ -44,8 +45,12 @@ class Opponent:
     turns: list[Turn] = field(default_factory=list)
 
 
+def spans_s(turns: list[Turn]) -> list[float]:
+    return [span_s for turn in turns for span_s in turn.spans_s]
+
+
 def median_s(turns: list[Turn]) -> float:
-    return statistics.median(turn.step_s for turn in turns)
+    return statistics.median(spans_s(turns))
 
 
 def milliseconds(seconds: float) -> str:
@@ -57,20 +62,25 @@ def megabytes(size: float) -> str:
 
 
 def spread(turns: list[Turn]) -> str:
-    times_s = [turn.step_s for turn in turns]
-    return f"{milliseconds(min(times_s))} to {milliseconds(max(times_s))}"
+    return f"{milliseconds(min(spans_s(turns)))} to {milliseconds(max(spans_s(turns)))}"
+
+
+def make_plan(bench: Bench, rounds: int) -> Plan:
+    if bench.gpu:
+        return Plan(before=10, spans=5, length=10)
+    return Plan(before=2, spans=LAPS_IN_ROUND * rounds, length=2, gap=1)
 
 
 class Contest:
     def __init__(self, name: str, bench: Bench, options: argparse.Namespace, folder: Path) -> None:
         self.name, self.bench, self.options = name, bench, options
         self.case: Case = CASES[name]
-        self.plan = Plan(before=10, timed=50) if bench.gpu else Plan(before=2, timed=5)
-        self.trial_plan = Plan(10, 20, after=0) if bench.gpu else Plan(1, 3, after=0)
+        self.plan = make_plan(bench, options.rounds)
+        self.trial_plan = Plan(10, 5, length=4, after=0) if bench.gpu else Plan(1, 3, after=0)
         self.tolerance = BF16_TOLERANCE if bench.device == "cuda" else self.case.tolerance
         self.has_halves = bench.device == "cpu" and len(os.sched_getaffinity(0)) % 2 == 0
         self.turns: list[Turn] = []
-        self.turns_of_two: dict[str, list[Turn]] = defaultdict(list)  # by layout
+        self.turns_of_two: dict[str, list[Turn]] = {}  # by layout
 
         sizes = self.case.tiny if options.quick else self.case.on_gpu if bench.gpu else {}
         self.ptflow = Submission(bench, RECIPES / f"{name}.json", sizes, folder)
@@ -81,14 +91,14 @@ class Contest:
         run = Run(self.ptflow.run, self.plan.steps)
         still = {f"train.optimizer.{group}.lr": 0 for group in groups}
         run_or_exit("ptflow", self.ptflow.command({"train.steps": 1, **still}))
-        weights = run.weights()
 
-        self.turns.append(self.ptflow.turn(self.plan))
-        opponents = []
+        train, weights, opponents = run.stage("train"), run.weights(), []
+        for group, optimizer in groups.items():
+            train["optimizer"][group]["lr"] = optimizer["lr"]
 
         for number, rival in enumerate(self.case.rivals):
             inputs = rival.read_inputs(run)
-            job = Job(self.case.model, run.stage("train"), weights, inputs.batches, inputs.pixels)
+            job = Job(self.case.model, train, weights, inputs.batches, inputs.pixels)
             path = self.ptflow.folder / f"job-{number}.pt"
             torch.save(job, path)
             opponents.append(Opponent(rival, path, limit.count_flops(job), self.bench.settings))
@@ -99,7 +109,8 @@ class Contest:
 
     def best_settings(self, opponent: Opponent) -> Settings:
         def time_s(settings: Settings) -> float:
-            return min(self.bench.peer_turn(opponent.job, settings, self.trial_plan).spans_s)
+            peer = self.bench.peer(opponent.job, settings, self.trial_plan)
+            return min(self.bench.run_alone(peer).spans_s)
 
         start = self.bench.settings
         changes = start.alternatives(self.case.is_divisible and self.has_halves)
@@ -112,24 +123,34 @@ class Contest:
             self.bench.cache, subject, self.options.search, lambda: search(start, changes, time_s)
         )
 
-    def take_turns(self, opponents: list[Opponent]) -> None:
-        for opponent in opponents:
-            opponent.settings = self.best_settings(opponent)
+    def take_whole_turns(self, opponents: list[Opponent]) -> None:
+        """A GPU tells only how much of its memory is in use, so one side lives at a time."""
+        for _ in range(self.options.rounds):
+            self.turns.append(self.bench.run_alone(self.ptflow.side(self.plan)))
+            for each in opponents:
+                peer = self.bench.peer(each.job, each.settings, self.plan)
+                each.turns.append(self.bench.run_alone(peer))
 
-        for number in range(self.options.rounds):
-            if number > 0:
-                self.turns.append(self.ptflow.turn(self.plan))
-            if self.case.measures_ranks and self.has_halves:
-                for layout, changes in LAYOUTS.items():
-                    self.turns_of_two[layout].append(self.ptflow.turn(self.plan, changes))
-            for opponent in opponents:
-                opponent.turns.append(
-                    self.bench.peer_turn(opponent.job, opponent.settings, self.plan)
-                )
+    def in_own_folder(self, name: str, changes: dict[str, object]) -> Side:
+        settings, folder = self.ptflow.settings | changes, self.ptflow.folder / name
+        return replace(self.ptflow, settings=settings, folder=folder).side(self.plan)
+
+    def take_laps(self, opponents: list[Opponent], rate: limit.Rate) -> None:
+        """The peers start first, so that no ptflow is paused for as long as that takes."""
+        layouts = LAYOUTS if self.case.measures_ranks and self.has_halves else {}
+        sides = [self.bench.peer(each.job, each.settings, self.plan) for each in opponents]
+        sides += [self.in_own_folder(*each) for each in ({"1 rank": {}} | layouts).items()]
+        turns = iter(relay(sides, self.plan, rate.measure_again))
+
+        for opponent in opponents:
+            opponent.turns = [next(turns)]
+        self.turns = [next(turns)]
+        self.turns_of_two = {layout: [next(turns)] for layout in layouts}
 
     def speed(self, opponent: Opponent) -> Finding:
         ours_s, theirs_s = median_s(self.turns), median_s(opponent.turns)
         difference = max(map(self.check, opponent.turns))
+        compared = self.tolerance.steps or self.plan.steps
         return Finding(
             f"{self.name} step",
             opponent.rival.name,
@@ -138,7 +159,7 @@ class Contest:
             theirs_s / ours_s,
             opponent.rival.speed_target,
             detail=f"ptflow {spread(self.turns)}; PyTorch {spread(opponent.turns)}, as "
-            f"{opponent.settings}; losses within {difference:.1g} over {self.plan.steps} steps",
+            f"{opponent.settings}; losses within {difference:.1g} over {compared} steps",
         )
 
     def memory(self, opponent: Opponent) -> Finding:
@@ -146,7 +167,7 @@ class Contest:
         ours = statistics.median(turn.peak_bytes for turn in self.turns)
         fast = statistics.median(turn.peak_bytes for turn in opponent.turns)
         settings = self.bench.settings.frugal()
-        frugal = self.bench.peer_turn(opponent.job, settings, MEMORY_PLAN)
+        frugal = self.bench.run_alone(self.bench.peer(opponent.job, settings, MEMORY_PLAN))
         self.check(frugal)
 
         theirs = min(fast, frugal.peak_bytes)
@@ -197,8 +218,16 @@ class Contest:
 
     def hold(self, rate: limit.Rate) -> list[Finding]:
         opponents = self.write_jobs()
-        self.take_turns(opponents)
+        for opponent in opponents:
+            opponent.settings = self.best_settings(opponent)
 
+        if self.bench.gpu:
+            self.take_whole_turns(opponents)
+        else:
+            self.take_laps(opponents, rate)
+        return self.findings(opponents, rate)
+
+    def findings(self, opponents: list[Opponent], rate: limit.Rate) -> list[Finding]:
         findings = [find(each) for each in opponents for find in (self.speed, self.memory)]
         findings.append(self.share_of_limit(opponents, rate))
         return findings + [self.ranks(*each) for each in self.turns_of_two.items()]

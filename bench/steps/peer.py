@@ -1,6 +1,7 @@
 """PyTorch's side of a step benchmark, in a process of its own so that its memory can be told.
 
-Usage: python -m steps.peer JOB SETTINGS PLAN, with the last two in JSON. It prints a Turn as JSON.
+Usage: python -m steps.peer JOB SETTINGS PLAN, with the last two in JSON. It prints a line for each
+step, and then a Turn as JSON.
 """
 
 import json
@@ -114,7 +115,7 @@ def train(job: Job, settings: Settings, plan: Plan) -> Turn:
         compile_regions(model, settings.sdpa, len(shapes) <= 1)
 
     trainer = Trainer(model, job.train, settings)
-    if len(shapes) > 1 and plan.timed > 0:
+    if len(shapes) > 1 and plan.spans > 0:
         for number in shapes.values():
             trainer.differentiate(job.batch(number))
 
@@ -122,6 +123,8 @@ def train(job: Job, settings: Settings, plan: Plan) -> Turn:
     for number in range(plan.steps):
         checks.append(trainer.step(job.batch(number), not plan.is_timed(number)))
         clock.mark()
+        if process_count() == 1 or distributed.get_rank() == 0:
+            print(f"step {number + 1}", flush=True)
 
     losses, norms = ([float(x[i]) if x else None for x in checks] for i in range(2))
     return Turn(plan.span_means(clock.read_s()), losses, norms)

@@ -1,11 +1,13 @@
-"""Runs one side for a turn. Both are programs of their own, whose memory is read from outside."""
+"""The sides of a step benchmark: programs of their own, whose memory is read from outside."""
 
 import json
 import math
 import os
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -17,6 +19,26 @@ from steps.settings import Settings
 from watches import Gpu, descendants_peak_bytes, file_size, line_times_s, sample
 
 MEMORY_PERIOD_S = 0.1
+LOG_PERIOD_S = 0.0005
+
+
+@dataclass
+class Outcome:
+    output: str
+    peak_bytes: int
+    line_times_s: list[float] | None = None  # of the side's log, where that was watched
+
+
+@dataclass
+class Side:
+    name: str
+    command: list[str]
+    read: Callable[[Outcome], Turn]
+    log: Path | None = None  # which gains a line with each step; otherwise its output does
+
+
+def read_peer_turn(outcome: Outcome) -> Turn:
+    return Turn(**json.loads(outcome.output.splitlines()[-1]) | {"peak_bytes": outcome.peak_bytes})
 
 
 class Bench:
@@ -34,23 +56,28 @@ class Bench:
         words = [f"{name}={value}" for name, value in variables.items()]
         return ["env", *words, sys.executable, "-m", module, *map(str, arguments)]
 
-    def watch(self, name: str, command: list[str]) -> tuple[str, int]:
-        """Returns what the command printed, and the peak of its memory or of the GPU's."""
-        read = self.gpu.used_bytes if self.gpu else descendants_peak_bytes
-        os.sync()  # or this side would pay for what the one before it wrote
+    def peer(self, job: Path, settings: Settings, plan: Plan) -> Side:
+        arguments = [job, json.dumps(asdict(settings)), json.dumps(asdict(plan))]
+        command = self.python(settings, "steps.peer", *arguments)
+        return Side(f"PyTorch ({settings})", command, read_peer_turn)
 
-        with sample(read, MEMORY_PERIOD_S / 2 if self.gpu else MEMORY_PERIOD_S) as used:
-            output = run_or_exit(name, command)
+    def run_alone(self, side: Side) -> Turn:
+        """On a GPU, a step of ptflow's ends when its line appears in the log. On the CPU, looking
+        that often would slow the step, so ptflow times itself, as the peer does."""
+        read = self.gpu.used_bytes if self.gpu else descendants_peak_bytes
+        memory_watch = sample(read, MEMORY_PERIOD_S / 2 if self.gpu else MEMORY_PERIOD_S)
+        log = side.log if self.gpu else None
+        log_watch = sample(partial(file_size, log), LOG_PERIOD_S) if log else nullcontext()
+
+        os.sync()  # or this side would pay for what the one before it wrote
+        with memory_watch as used, log_watch as sizes:
+            output = run_or_exit(side.name, side.command)
 
         # The lower of before and after, since the side before this one may still have been leaving.
         idle_bytes = min(used[0][1], used[-1][1])
-        return output, max(size for _, size in used) - idle_bytes
-
-    def peer_turn(self, job: Path, settings: Settings, plan: Plan) -> Turn:
-        arguments = [job, json.dumps(asdict(settings)), json.dumps(asdict(plan))]
-        command = self.python(settings, "steps.peer", *arguments)
-        output, peak_bytes = self.watch(f"PyTorch ({settings})", command)
-        return Turn(**json.loads(output.splitlines()[-1]) | {"peak_bytes": peak_bytes})
+        peak_bytes = max(size for _, size in used) - idle_bytes
+        times_s = line_times_s(log, sizes) if log and sizes else None
+        return side.read(Outcome(output, peak_bytes, times_s))
 
 
 @dataclass
@@ -71,34 +98,27 @@ class Submission:
         program, device = self.bench.program, self.bench.device
         return submit_command(program, self.folder, settings, self.recipe, device)
 
-    def train_afresh(self, changes: dict[str, object]) -> int:
-        """Returns the peak of its memory."""
-        _, peak_bytes = self.bench.watch("ptflow", [*self.command(changes), "--force", "train"])
-        status = run_or_exit("ptflow", [str(self.bench.program), "status", str(self.run), "--json"])
+    @property
+    def metrics(self) -> Path:
+        return self.run / "train" / "metrics.jsonl"
 
+    def side(self, plan: Plan) -> Side:
+        command = [*self.command({"train.steps": plan.steps}), "--force", "train"]
+        return Side("ptflow", command, partial(self.read_turn, plan), self.metrics)
+
+    def read_turn(self, plan: Plan, outcome: Outcome) -> Turn:
+        status = run_or_exit("ptflow", [str(self.bench.program), "status", str(self.run), "--json"])
         if json.loads(status)["stages"]["train"]["cached"]:
             sys.exit("ptflow took its training from the cache")
-        return peak_bytes
 
-    def turn(self, plan: Plan, changes: dict[str, object] | None = None) -> Turn:
-        """On a GPU, a step ends when its line appears in metrics.jsonl. On the CPU, looking that
-        often would slow the step, so ptflow times itself, as the peer does."""
-        metrics = self.run / "train" / "metrics.jsonl"
-        watcher = sample(lambda: file_size(metrics), 0.0005) if self.bench.gpu else nullcontext()
-
-        with watcher as sizes:
-            peak_bytes = self.train_afresh({"train.steps": plan.steps} | (changes or {}))
-
-        records = [json.loads(line) for line in metrics.read_text().splitlines()]
-        own_ends_s = list(accumulate(each["step_s"] for each in records))
-        ends_s = line_times_s(metrics, sizes) if sizes else own_ends_s
-
+        records = [json.loads(line) for line in self.metrics.read_text().splitlines()]
+        ends_s = outcome.line_times_s or list(accumulate(each["step_s"] for each in records))
         flops = list(accumulate(each["flops_per_s"] * each["step_s"] for each in records))
         return Turn(
             spans_s=plan.span_means(ends_s),
             losses=[each["loss"] for each in records],
             gradient_norms=[each["gradient_norm"] for each in records],
-            peak_bytes=peak_bytes,
+            peak_bytes=outcome.peak_bytes,
             spans_flops=plan.span_means(flops),
             first_flops=flops[0],
         )
@@ -111,11 +131,12 @@ class Tolerance:
     first_loss: float
     first_gradient_norm: float
     later_loss: float
+    steps: int | None = None  # that are compared, where it adds up too fast for all
 
 
 def check_agreement(name: str, ours: Turn, theirs: Turn, tolerance: Tolerance) -> float:
     """Returns the largest difference in loss, or ends the program if one is beyond the bounds."""
-    pairs = enumerate(zip(ours.losses, theirs.losses, strict=False))
+    pairs = enumerate(zip(ours.losses[: tolerance.steps], theirs.losses, strict=False))
     checks = [
         (f"loss {number + 1}", a, b, tolerance.later_loss if number else tolerance.first_loss)
         for number, (a, b) in pairs
