@@ -9,13 +9,15 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import webdataset
 
 import harness
+from findings import Finding
 
 SHUFFLE_BUFFER = 1000
 
@@ -104,3 +106,55 @@ def speed_up(ours: list[float], theirs: list[float]) -> float:
 def spread_text(ours: list[float], theirs: list[float]) -> str:
     ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
     return f"Rounds gave {min(ratios):.3g}× to {max(ratios):.3g}×"
+
+
+@dataclass
+class Epochs:
+    """The seconds of each round's epoch: in ptflow, in the peer, and for the bare work alone."""
+
+    loader: str  # the peer's fastest
+    ours: list[float] = field(default_factory=list)
+    theirs: list[float] = field(default_factory=list)
+    bare: list[float] = field(default_factory=list)
+
+
+def time_epochs(
+    rounds: int,
+    run_ours: Callable[[], Trial],
+    loaders: dict[str, Any],
+    read_epoch: Callable[[Any], None],
+) -> Epochs:
+    ways: dict[str, Callable[[], object]] = {
+        name: partial(read_epoch, loader) for name, loader in loaders.items()
+    }
+    epochs = Epochs(fastest(ways))
+
+    for _ in range(rounds):
+        trial = run_ours()
+        epochs.ours.append(trial.seconds)
+        epochs.bare.append(trial.bare_seconds)
+        epochs.theirs.append(timed(ways[epochs.loader]))
+    return epochs
+
+
+@dataclass(frozen=True)
+class Subject:
+    work: str
+    unit: str
+    peer: str
+    bare_work: str
+    target: float
+
+    def findings(self, epochs: Epochs, count: int, checked: str) -> list[Finding]:
+        """Against the peer, and as a share of the bare work's rate."""
+
+        def against(name: str, seconds: list[float], **rest: Any) -> Finding:
+            ours, theirs = (rate_text(count, each, self.unit) for each in (epochs.ours, seconds))
+            return Finding(self.work, name, ours, theirs, speed_up(epochs.ours, seconds), **rest)
+
+        spread = spread_text(epochs.ours, epochs.theirs)
+        detail = f"{spread}. The peer had {epochs.loader}. {checked}"
+        return [
+            against(self.peer, epochs.theirs, target=self.target, detail=detail),
+            against(self.bare_work, epochs.bare, is_share=True),
+        ]

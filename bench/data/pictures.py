@@ -5,7 +5,7 @@ import io
 import json
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,13 @@ SIDE = 224
 PATCH = 16
 # Of 255, over a picture. Boxes that lie one pixel apart differ by several times as much.
 MOST_MEAN_LEVELS = 0.5
-TARGET = 2
+SUBJECT = common.Subject(
+    work="JPEG decode, crop and normalise to 224",
+    unit="images",
+    peer="WebDataset with Pillow",
+    bare_work="decoding the same crops alone",
+    target=2,
+)
 
 Box = list[float]  # top, left, height and width
 
@@ -88,7 +94,7 @@ class Normaliser:
         return self.batch[: len(pixels)]
 
 
-def read_epoch(loader: Any, normalise: Normaliser) -> None:
+def read_epoch(normalise: Normaliser, loader: Any) -> None:
     for _, pixels in loader:
         normalise(pixels)
 
@@ -123,45 +129,16 @@ def compare(options: argparse.Namespace, folder: Path) -> list[Finding]:
     dataset = dataset.compose(partial(crop_all, boxes)).batched(BATCH_SIZE, collation_fn=stack)
     loaders = common.make_loaders(dataset, options.cores)
     normalise = Normaliser(shards)
-    ways: dict[str, Callable[[], object]] = {
-        name: partial(read_epoch, loader, normalise) for name, loader in loaders.items()
-    }
-    best = common.fastest(ways)
-    trials, theirs = [], []
+    run_ours = partial(common.run_driver, options, "pictures", shards, folder)
+    epochs = common.time_epochs(options.rounds, run_ours, loaders, partial(read_epoch, normalise))
 
-    for _ in range(options.rounds):
-        trials.append(common.run_driver(options, "pictures", shards, folder))
-        theirs.append(common.timed(ways[best]))
-
-    ours = [trial.seconds for trial in trials]
-    bare = [trial.bare_seconds for trial in trials]
-    levels = check_pixels(loaders[best], normalise, len(boxes), folder)
+    levels = check_pixels(loaders[epochs.loader], normalise, len(boxes), folder)
     kilobytes = np.mean([file.stat().st_size for file in (folder / "photos").iterdir()]) / 1000
-    detail = (
-        f"{common.spread_text(ours, theirs)}. The peer had {best}. Files average {kilobytes:.0f} "
-        f"kB, and no checked crop differs by more than {levels:.2f} of 255 levels on average."
+    checked = (
+        f"Files average {kilobytes:.0f} kB, and no checked crop differs by more than "
+        f"{levels:.2f} of 255 levels on average."
     )
-    rate = partial(common.rate_text, len(boxes), unit="images")
-    work = "JPEG decode, crop and normalise to 224"
-    return [
-        Finding(
-            work,
-            "WebDataset with Pillow",
-            rate(ours),
-            rate(theirs),
-            common.speed_up(ours, theirs),
-            TARGET,
-            detail=detail,
-        ),
-        Finding(
-            work,
-            "decoding the same crops alone",
-            rate(ours),
-            rate(bare),
-            common.speed_up(ours, bare),
-            is_share=True,
-        ),
-    ]
+    return SUBJECT.findings(epochs, len(boxes), checked)
 
 
 def measure(options: argparse.Namespace) -> list[Finding]:

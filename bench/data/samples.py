@@ -3,7 +3,7 @@
 import argparse
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -18,7 +18,13 @@ SAMPLES = 120_000
 SIDE = 16
 BATCH_SIZE = 1024  # as in driver/samples.c
 READ_BYTES = 1 << 18
-TARGET = 30
+SUBJECT = common.Subject(
+    work="shuffled small samples from shards",
+    unit="samples",
+    peer="WebDataset",
+    bare_work="reading the tars in order",
+    target=30,
+)
 
 # Samples end to end, and their sizes: the cheapest form to pass from a worker.
 Batch = tuple[bytes, bytes]
@@ -80,40 +86,13 @@ def compare(options: argparse.Namespace, folder: Path) -> list[Finding]:
     def read_epoch(loader: Any) -> None:
         batches[:] = loader
 
-    ways: dict[str, Callable[[], object]] = {
-        name: partial(read_epoch, loader) for name, loader in loaders.items()
-    }
-    best = common.fastest(ways)
-    ours, theirs, bare = [], [], []
+    def run_ours() -> common.Trial:
+        seconds = common.run_driver(options, "samples", shards, folder).seconds
+        return common.Trial(seconds, common.timed(partial(read_tars, shards)))
 
-    for _ in range(options.rounds):
-        ours.append(common.run_driver(options, "samples", shards, folder).seconds)
-        theirs.append(common.timed(ways[best]))
-        bare.append(common.timed(partial(read_tars, shards)))
-
+    epochs = common.time_epochs(options.rounds, run_ours, loaders, read_epoch)
     count = check_samples(batches, folder)
-    rate = partial(common.rate_text, count, unit="samples")
-    detail = f"{common.spread_text(ours, theirs)}. The peer had {best}. All {count:,} are equal."
-    work = "shuffled small samples from shards"
-    return [
-        Finding(
-            work,
-            "WebDataset",
-            rate(ours),
-            rate(theirs),
-            common.speed_up(ours, theirs),
-            TARGET,
-            detail=detail,
-        ),
-        Finding(
-            work,
-            "reading the tars in order",
-            rate(ours),
-            rate(bare),
-            common.speed_up(ours, bare),
-            is_share=True,
-        ),
-    ]
+    return SUBJECT.findings(epochs, count, f"All {count:,} are equal.")
 
 
 def measure(options: argparse.Namespace) -> list[Finding]:
