@@ -13,6 +13,13 @@ import torch
 ROOT = Path(__file__).resolve().parents[1]
 RECIPE = ROOT / "recipes" / "xc_bert.json"
 
+# Sizes at which the recipe runs even on the host module, which takes CUDA's threads one by one.
+TINY_SIZES: dict[str, object] = {
+    "train.batch_size": 8,
+    "train.model.encoder.width": 8,
+    "train.model.encoder.layers": 1,
+}
+
 
 def existing_program(text: str) -> Path:
     if not Path(text).is_file():

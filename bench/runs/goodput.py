@@ -13,12 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from findings import Finding
-from harness import submit_command
-from runs.jobs import Job, Log, Record, run_job, scratch, start_job, train_events
+from harness import TINY_SIZES, submit_command
+from runs.jobs import NEVER, Job, Log, Record, run_job, scratch, start_job, train_events
 
 SHARE_AT_LEAST = 0.9
 SAVE_EVERY_S = 1.0
-NEVER = 10**9
 TRIAL_STEPS = 40
 
 
@@ -64,6 +63,8 @@ class Training:
             "train.checkpoint.every_minutes": save_every_s / 60,
         }
         program, device = self.options.ptflow, self.options.device
+        if self.options.quick and device == "cuda":
+            settings |= TINY_SIZES
         return [*submit_command(program, self.folder, settings, device=device), "--force=train"]
 
     def outcome(self, seconds: float) -> Outcome:

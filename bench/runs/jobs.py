@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 POLL_S = 0.002
 PATIENCE_S = 120
+NEVER = 10**9  # as a count of steps
 
 Record = dict[str, Any]
 Found = TypeVar("Found")

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from findings import Finding
-from harness import RECIPE, run_or_exit, submit_command
+from harness import RECIPE, TINY_SIZES, run_or_exit, submit_command
 from steps.search import remembered, search, subject_of
 from steps.settings import Settings
 from steps.turns import Bench
@@ -18,13 +18,7 @@ from steps.turns import Bench
 TARGET = 2.5
 PRECISION_TOLERANCE = 1.5  # points of P@1; seeds alone move it by 0.8
 TRIAL_STEPS = 100
-
-TINY: dict[str, object] = {
-    "train.steps": 3,
-    "train.batch_size": 8,
-    "train.model.encoder.width": 8,
-    "train.model.encoder.layers": 1,
-}
+TINY = TINY_SIZES | {"train.steps": 3}
 
 
 @dataclass
