@@ -1,7 +1,6 @@
 """Time the saves and loads of a large state in ptflow, in DCP and on the bare disk, by turns."""
 
 import argparse
-import math
 import multiprocessing
 import re
 import shutil
@@ -17,14 +16,16 @@ from findings import Finding
 from harness import RECIPE, submit_command
 from runs import disk
 from runs.dcp_saves import time_dcp
-from runs.jobs import Job, Log, Record, scratch, spread, start_job, train_events
+from runs.jobs import NEVER, Job, Log, Record, scratch, spread, start_job, train_events
 from runs.xc_task import read_gzipped_lines
 
 Times = dict[str, list[float]]  # seconds, by what was done
 
 PERIODIC_SAVES = 2
 COPIES = 3
-LEAST_SPACING_S = 2  # the memory for the first copy is faulted in beside the steps before it
+# The memory for the first copy is faulted in beside the steps before it. That takes up to 2 s where
+# a virtual machine's host has taken the free pages back.
+LEAST_SPACING_S = 3
 COPIES_AT_MOST = 1.5
 DISK_SHARE_AT_LEAST = 0.8
 
@@ -54,14 +55,16 @@ class Trainer:
         self.step = 0  # of the newest checkpoint
 
         make_data(folder / "data", label_count)
-        self.save_every = self.calibrate()
+        self.spacing_s = self.calibrate()
 
-    def command(self, save_every: int) -> list[str]:
+    def command(self, spacing_s: float) -> list[str]:
+        """Saves go by the clock: a period of steps would end at any time after a resume."""
         settings: dict[str, object] = {
             "data": self.folder / "data",
             "train.ranks": 1,
             "train.steps": 1_000_000,
-            "train.checkpoint.every_steps": save_every,
+            "train.checkpoint.every_steps": NEVER,
+            "train.checkpoint.every_minutes": spacing_s / 60,
             "train.checkpoint.keep": 1000,
         }
         return submit_command(self.program, self.folder, settings)
@@ -103,14 +106,13 @@ class Trainer:
         job.launcher.wait()
         return times_s
 
-    def calibrate(self) -> int:
-        """Leaves a first checkpoint, and returns how many steps are sure to outlast a save."""
-        with start_job(self.command(save_every=1000), self.folder) as job:
+    def calibrate(self) -> float:
+        """Leaves a first checkpoint, and returns how many seconds are sure to outlast a save."""
+        with start_job(self.command(spacing_s=0), self.folder) as job:
             job.wait_for("two steps", lambda: len(self.metrics.read()) >= 2)
             _, save_s = self.stop(job)
 
-        step_s: float = statistics.median(line["step_s"] for line in self.metrics.read()[1:])
-        return max(math.ceil(max(3 * save_s, LEAST_SPACING_S) / step_s), 2)
+        return max(3 * save_s, LEAST_SPACING_S)
 
     def load_s(self) -> float:
         attempt = train_events(self.events, "started")[-1]["attempt"]
@@ -123,7 +125,7 @@ class Trainer:
 
     def take_turn(self) -> Times:
         disk.settle(self.checkpoints)
-        with start_job(self.command(self.save_every), self.folder) as job:
+        with start_job(self.command(self.spacing_s), self.folder) as job:
             saves = [self.watch_save(job) for _ in range(PERIODIC_SAVES)]
             saves.append(self.stop(job))
 
