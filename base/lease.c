@@ -3,19 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/chore.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #define RENEW_EVERY_S 1
 #define LOOK_EVERY_US 50000
@@ -36,15 +35,14 @@ struct sighting {
     bool has_changed;
 };
 
-/* The thread that renews one signature. Once dismissed, it frees this. */
+/* What renews one signature. */
 struct keeper {
     struct keeper *next;
     int lease;
     char path[PATH_MAX];
     char holder[LEASE_HOLDER_SIZE];
-    sem_t dismissed;
-    pthread_mutex_t lock; /* held during a renewal */
-    bool has_ended;
+    struct chore *chore;
+    unsigned renewals;
     _Atomic double renewed_s;
 };
 
@@ -271,15 +269,16 @@ static int open_as_holder(const struct keeper *keeper)
 }
 
 /* A renewal that fails is only silence, and the next may succeed. */
-static void renew(struct keeper *keeper, unsigned count)
+static void renew(void *context)
 {
+    struct keeper *keeper = context;
     double began_s = machine_time_s();
     int file = open_as_holder(keeper);
 
     if (file < 0)
         return;
 
-    bool is_written = write_signature(file, keeper->holder, count);
+    bool is_written = write_signature(file, keeper->holder, ++keeper->renewals);
 
     if (close(file) == 0 && is_written)
         keeper->renewed_s = began_s;
@@ -298,25 +297,9 @@ void lease_confirm_all(void)
     }
 }
 
-static void *keep(void *context)
-{
-    struct keeper *keeper = context;
-
-    for (unsigned count = 1; thread_rest(&keeper->dismissed, RENEW_EVERY_S); count++) {
-        pthread_mutex_lock(&keeper->lock);
-        if (!keeper->has_ended)
-            renew(keeper, count);
-        pthread_mutex_unlock(&keeper->lock);
-    }
-
-    sem_destroy(&keeper->dismissed);
-    free(keeper);
-    return NULL;
-}
-
 static int start_keeper(struct keeper *keeper, const char *path, struct pt_error *err)
 {
-    pthread_t thread;
+    static const struct chore_type renewal = {"renews a lock", RENEW_EVERY_S * 1000, renew, NULL};
 
     name_this_process(keeper->holder);
     if (path_absolute(keeper->path, NULL, path, err) < 0)
@@ -325,13 +308,8 @@ static int start_keeper(struct keeper *keeper, const char *path, struct pt_error
         file_publish(keeper->lease) < 0)
         return pt_fail_errno(err, "cannot write %s", path);
 
-    sem_init(&keeper->dismissed, 0, 0);
-    pthread_mutex_init(&keeper->lock, NULL);
-    if (thread_start(&thread, keep, keeper, "renews a lock", err) < 0)
-        return -1;
-
-    pthread_detach(thread);
-    return 0;
+    keeper->chore = chore_start(&renewal, keeper, err);
+    return keeper->chore == NULL ? -1 : 0;
 }
 
 int lease_sign(int lease, const char *path, struct pt_error *err)
@@ -363,12 +341,8 @@ static bool dismiss_keeper(int lease)
     struct keeper *keeper = *link;
 
     *link = keeper->next;
-
-    /* To join it would be to wait until a busy machine has a core to spare. */
-    pthread_mutex_lock(&keeper->lock);
-    keeper->has_ended = true;
-    pthread_mutex_unlock(&keeper->lock);
-    sem_post(&keeper->dismissed);
+    chore_stop(keeper->chore);
+    free(keeper);
     return true;
 }
 

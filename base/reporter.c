@@ -1,20 +1,19 @@
 #include "base/reporter_owner.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/chore.h"
 #include "base/memory.h"
-#include "base/thread.h"
 
-#define BEAT_NS 100000000L
-#define SECOND_NS 1000000000L
+#define BEAT_MS 100
 
 /* What the stage has noted. */
 struct notes {
@@ -32,7 +31,7 @@ struct reporter {
     int descriptor;
     int attempt;
     int rank;
-    pthread_t heartbeat;
+    struct chore *heartbeat;
 
     /* Never held across a write, so that a slow reader does not hold up the stage. */
     pthread_mutex_t notes_lock;
@@ -40,7 +39,8 @@ struct reporter {
 
     /* Keeps reports in order, and guards the rest. */
     pthread_mutex_t send_lock;
-    pthread_cond_t wake;
+    struct progress sent; /* by the last beat */
+    double idle_s;        /* since then */
     bool closing;
     bool lost;
     struct pt_error lost_because;
@@ -117,45 +117,31 @@ static struct report take_beat(struct reporter *reporter)
     return beat;
 }
 
-/* Needs send_lock. False once the reporter is closing. */
-static bool wait_for_beat(struct reporter *reporter)
-{
-    struct timespec until;
-
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += (until.tv_nsec + BEAT_NS) / SECOND_NS;
-    until.tv_nsec = (until.tv_nsec + BEAT_NS) % SECOND_NS;
-
-    while (!reporter->closing)
-        if (pthread_cond_clockwait(&reporter->wake, &reporter->send_lock, CLOCK_MONOTONIC,
-                                   &until) != 0)
-            break;
-    return !reporter->closing;
-}
-
-static void *run_heartbeat(void *context)
+static void send_beat(void *context)
 {
     struct reporter *reporter = context;
-    struct progress sent = {0};
-    double idle_s = 0;
-
-    /* This is the only thread that takes them. */
-    mask_leave_signals(SIG_UNBLOCK);
 
     pthread_mutex_lock(&reporter->send_lock);
-    while (wait_for_beat(reporter)) {
-        struct report beat = take_beat(reporter);
 
-        idle_s += (double)BEAT_NS / SECOND_NS;
-        if (progress_advanced(&sent, &beat.progress) || idle_s >= REPORT_IDLE_BEAT_S) {
-            send_locked(reporter, &beat);
-            sent = beat.progress;
-            idle_s = 0;
-        }
+    struct report beat = take_beat(reporter);
+
+    reporter->idle_s += BEAT_MS / 1e3;
+    if (!reporter->closing && (progress_advanced(&reporter->sent, &beat.progress) ||
+                               reporter->idle_s >= REPORT_IDLE_BEAT_S)) {
+        send_locked(reporter, &beat);
+        reporter->sent = beat.progress;
+        reporter->idle_s = 0;
     }
     pthread_mutex_unlock(&reporter->send_lock);
-    return NULL;
 }
+
+/* The heartbeat's is the only thread that does. */
+static void take_leave_signals(void)
+{
+    mask_leave_signals(SIG_UNBLOCK);
+}
+
+static const struct chore_type heartbeat = {"reports", BEAT_MS, send_beat, take_leave_signals};
 
 /* Slurm's name for a node need not be its host name, and is the one that can be excluded. */
 static void name_host(struct report *started)
@@ -184,12 +170,12 @@ struct reporter *reporter_create(int descriptor, int attempt, int rank, int rank
         .notes_lock = PTHREAD_MUTEX_INITIALIZER,
         .notes = {.phase = "starting", .unit = "", .loss = NAN},
         .send_lock = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER,
     };
     name_host(&started);
     send_now(reporter, &started);
 
-    if (thread_start(&reporter->heartbeat, run_heartbeat, reporter, "reports", err) < 0) {
+    reporter->heartbeat = chore_start(&heartbeat, reporter, err);
+    if (reporter->heartbeat == NULL) {
         free(reporter);
         return NULL;
     }
@@ -201,12 +187,7 @@ void reporter_destroy(struct reporter *reporter)
     if (reporter == NULL)
         return;
 
-    pthread_mutex_lock(&reporter->send_lock);
-    reporter->closing = true;
-    pthread_cond_signal(&reporter->wake);
-    pthread_mutex_unlock(&reporter->send_lock);
-
-    pthread_join(reporter->heartbeat, NULL);
+    chore_stop(reporter->heartbeat);
     free(reporter);
 }
 

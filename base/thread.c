@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 struct start {
@@ -45,13 +44,4 @@ int thread_start(pthread_t *thread, void *(*run)(void *context), void *context, 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = error;
     return error == 0 ? 0 : pt_fail_errno(err, "cannot start the thread that %s", purpose);
-}
-
-bool thread_rest(sem_t *dismissed, int seconds)
-{
-    struct timespec until;
-
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += seconds;
-    return sem_clockwait(dismissed, CLOCK_MONOTONIC, &until) < 0;
 }

@@ -11,6 +11,3 @@
  * purpose completes "cannot start the thread that ...". */
 int thread_start(pthread_t *thread, void *(*run)(void *context), void *context, const char *purpose,
                  struct pt_error *err);
-
-/* For such a thread: sleeps, unless the semaphore is posted. Then it returns false at once. */
-bool thread_rest(sem_t *dismissed, int seconds);

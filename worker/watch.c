@@ -1,30 +1,26 @@
 #include "worker/watch.h"
 
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/chore.h"
 #include "base/fence.h"
 #include "base/file.h"
-#include "base/thread.h"
 #include "pipeline/store.h"
 
-#define LOOK_EVERY_S 2
+#define LOOK_EVERY_MS 2000
 
-static pthread_t thread;
-static sem_t dismissed;
+static struct chore *chore;
 
-static void *keep_watch(void *unused)
+static void look(void *unused)
 {
     struct pt_error err;
 
     (void)unused;
-    do {
-        if (!thread_rest(&dismissed, LOOK_EVERY_S))
-            return NULL;
-        file_publish(STDERR_FILENO);
-    } while (fence_check(&err) == 0 || err.kind != PT_BAD_INPUT);
+    file_publish(STDERR_FILENO);
+    if (fence_check(&err) == 0 || err.kind != PT_BAD_INPUT)
+        return;
 
     dprintf(STDERR_FILENO, "error: %s\n", err.text);
     _exit(EXIT_FAILURE);
@@ -32,16 +28,16 @@ static void *keep_watch(void *unused)
 
 int watch_start(const char *output, const char *folder, struct pt_error *err)
 {
+    static const struct chore_type watch = {"watches the store", LOOK_EVERY_MS, look, NULL};
+
     if (store_enter(output, folder, err) < 0)
         return -1;
 
-    sem_init(&dismissed, 0, 0);
-    return thread_start(&thread, keep_watch, NULL, "watches the store", err);
+    chore = chore_start(&watch, NULL, err);
+    return chore == NULL ? -1 : 0;
 }
 
 void watch_stop(void)
 {
-    sem_post(&dismissed);
-    pthread_join(thread, NULL);
-    sem_destroy(&dismissed);
+    chore_stop(chore);
 }

@@ -1,8 +1,6 @@
 /* Preloaded, this has a process's steady clock run 2,000 times as fast, and with it the waits
  * by which ptflow paces heartbeats, renewals of locks and looks at its files. */
 #include <dlfcn.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
@@ -43,19 +41,11 @@ int clock_gettime(clockid_t clock, struct timespec *time)
     return result;
 }
 
-int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *lock, clockid_t clock,
-                           const struct timespec *until)
+int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
 {
-    struct timespec real_until = slow_down(until);
+    struct timespec real_time = clock == CLOCK_MONOTONIC ? slow_down(time) : *time;
 
-    return REAL(pthread_cond_clockwait)(condition, lock, clock, &real_until);
-}
-
-int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *until)
-{
-    struct timespec real_until = slow_down(until);
-
-    return REAL(sem_clockwait)(semaphore, clock, &real_until);
+    return REAL(clock_nanosleep)(clock, flags, &real_time, left);
 }
 
 int epoll_wait(int poller, struct epoll_event *events, int count, int timeout_ms)
