@@ -27,6 +27,7 @@ struct finisher {
     finisher_answerer *answer;
     void *context;
 
+    struct finishing *added;   /* since the last flush */
     struct finishing *waiting; /* for the next round, in the order of their coming */
     struct finishing *round;   /* the thread's, while it is not NULL */
     pthread_t thread;
@@ -221,6 +222,7 @@ void finisher_close(struct finisher *finisher)
 {
     free_all(end_round(finisher));
     free_all(finisher->waiting);
+    free_all(finisher->added);
     stop_thread(finisher);
     uv_close((uv_handle_t *)&finisher->round_ended, on_closed);
 }
@@ -245,7 +247,17 @@ int finisher_add(struct finisher *finisher, int index, struct pt_error *err)
     finishing->has_unsynced_output =
         stage->stage->type->is_foreign && !submission->launcher->scheduled;
 
-    append(&finisher->waiting, finishing);
-    start_round(finisher);
+    append(&finisher->added, finishing);
     return 0;
+}
+
+void finisher_flush(struct finisher *finisher)
+{
+    while (finisher->added != NULL) {
+        struct finishing *first = finisher->added;
+
+        finisher->added = first->next;
+        append(&finisher->waiting, first);
+    }
+    start_round(finisher);
 }

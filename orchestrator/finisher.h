@@ -19,6 +19,8 @@ struct finisher *finisher_create(uv_loop_t *loop, const struct submission *submi
 /* Waits for the disk, but answers no more. It frees itself when the loop next runs. */
 void finisher_close(struct finisher *finisher);
 
-/* The stage's ranks have ended, and its lock has to be held until the answer, which comes later
- * unless this fails. */
+/* The stage's ranks have ended, and its lock has to be held until the answer, which comes after
+ * a flush unless this fails. */
 int finisher_add(struct finisher *finisher, int index, struct pt_error *err);
+/* Starts on those that have been added. */
+void finisher_flush(struct finisher *finisher);

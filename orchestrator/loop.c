@@ -31,6 +31,8 @@
 #define SCHEDULED_KILL_DEADLINE_S 300
 /* An attempt that has lasted so long has work to lose, and can spare a process's start. */
 #define SHORT_ATTEMPT_S 0.5
+/* So many short stages last as long as the syncs of one that has ended. */
+#define READY_PER_CORE 2
 
 static const int leave_signals[] = {SIGINT, SIGTERM, SIGUSR1, SIGHUP};
 
@@ -210,6 +212,15 @@ static void on_finished(void *context, int index, const struct pt_error *failure
     tick_if_due(loop);
 }
 
+static bool has_plenty_to_launch(const struct run_state *state)
+{
+    int64_t ready = 0;
+
+    FOR_EACH_CURRENT(stage, state)
+        ready += stage->phase == PHASE_READY;
+    return ready > (int64_t)READY_PER_CORE * state->facts.cores;
+}
+
 static void finish(struct slot *slot)
 {
     struct loop *loop = slot->loop;
@@ -217,6 +228,10 @@ static void finish(struct slot *slot)
 
     if (finisher_add(loop->finisher, slot->index, &err) < 0)
         enqueue(loop, effect_unlock(loop->submission->plan, slot->index, &slot->lock, &err));
+
+    /* Then no core waits for it, and until the next tick it may gather company for its syncs. */
+    if (!has_plenty_to_launch(loop->state))
+        finisher_flush(loop->finisher);
 }
 
 /* A count that fails says nothing of the GPUs, and the next attempt will show. */
@@ -446,6 +461,7 @@ static void on_tick(uv_timer_t *timer)
         while (state_next_due(loop->state, now, &due))
             post(loop, due);
     loop->ticked_s = now;
+    finisher_flush(loop->finisher);
 
     if (now >= loop->files_due_s)
         tend_files(loop);
