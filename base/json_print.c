@@ -91,6 +91,13 @@ static bool needs_lines(const cJSON *container)
     return false;
 }
 
+static void start_line(struct buffer *out, int depth)
+{
+    buffer_print(out, "\n");
+    for (int i = 0; i < depth; i++)
+        buffer_print(out, "  ");
+}
+
 static void print_value(struct buffer *out, const cJSON *value, enum json_layout layout, int depth);
 
 static void print_container(struct buffer *out, const cJSON *container, enum json_layout layout,
@@ -98,25 +105,25 @@ static void print_container(struct buffer *out, const cJSON *container, enum jso
 {
     bool is_object = cJSON_IsObject(container);
     bool in_lines = layout == JSON_INDENTED && needs_lines(container);
-    const char *blank = layout == JSON_INDENTED ? " " : "";
+    bool has_blanks = layout == JSON_INDENTED;
     const cJSON *item;
 
     buffer_print(out, is_object ? "{" : "[");
     cJSON_ArrayForEach(item, container) {
         if (item != container->child)
-            buffer_print(out, ",%s", in_lines ? "" : blank);
+            buffer_print(out, has_blanks && !in_lines ? ", " : ",");
         if (in_lines)
-            buffer_print(out, "\n%*s", 2 * (depth + 1), "");
+            start_line(out, depth + 1);
 
         if (is_object) {
             json_print_string(out, item->string);
-            buffer_print(out, ":%s", blank);
+            buffer_print(out, has_blanks ? ": " : ":");
         }
         print_value(out, item, layout, depth + 1);
     }
 
     if (in_lines)
-        buffer_print(out, "\n%*s", 2 * depth, "");
+        start_line(out, depth);
     buffer_print(out, is_object ? "}" : "]");
 }
 

@@ -297,6 +297,12 @@ void lease_confirm_all(void)
     }
 }
 
+/* After a cut to nothing, even of nothing, ext4 starts to write the file out when it is closed. */
+static bool empty_file(int file)
+{
+    return lseek(file, 0, SEEK_END) == 0 || ftruncate(file, 0) == 0;
+}
+
 static int start_keeper(struct keeper *keeper, const char *path, struct pt_error *err)
 {
     static const struct chore_type renewal = {"renews a lock", RENEW_EVERY_S * 1000, renew, NULL};
@@ -304,7 +310,7 @@ static int start_keeper(struct keeper *keeper, const char *path, struct pt_error
     name_this_process(keeper->holder);
     if (path_absolute(keeper->path, NULL, path, err) < 0)
         return -1;
-    if (ftruncate(keeper->lease, 0) < 0 || !write_signature(keeper->lease, keeper->holder, 0) ||
+    if (!empty_file(keeper->lease) || !write_signature(keeper->lease, keeper->holder, 0) ||
         file_publish(keeper->lease) < 0)
         return pt_fail_errno(err, "cannot write %s", path);
 

@@ -158,16 +158,25 @@ static int resolve_text(const struct option *option, const cJSON *value, const s
     return 0;
 }
 
-/* Whether the table has the wrong name after all. If not, its keys are on offer. */
-static bool table_has(const struct option *table, struct suggestion *suggestion)
+static bool tables_have(const struct option *const *tables, size_t table_count, const char *name)
 {
-    for (const struct option *option = table; option && option->key; option++)
-        if (strcmp(option->key, suggestion->wrong) == 0)
-            return true;
-
-    for (const struct option *option = table; option && option->key; option++)
-        suggestion_offer(suggestion, option->key);
+    for (size_t i = 0; i < table_count; i++)
+        for (const struct option *option = tables[i]; option && option->key; option++)
+            if (strcmp(option->key, name) == 0)
+                return true;
     return false;
+}
+
+static int refuse_name(const struct option *const *tables, size_t table_count, const char *name,
+                       const struct place *place, struct pt_error *err)
+{
+    struct suggestion suggestion = {.wrong = name};
+    struct place inner = place_inside(place, NULL, name);
+
+    for (size_t i = 0; i < table_count; i++)
+        for (const struct option *option = tables[i]; option && option->key; option++)
+            suggestion_offer(&suggestion, option->key);
+    return pt_reject(err, "%s: unknown option; %s", inner.path, suggestion_text(&suggestion));
 }
 
 /* Resolves an object's members by its tables, in their order. */
@@ -178,17 +187,9 @@ static int resolve_members(const struct option *const *tables, size_t table_coun
     const cJSON *member;
 
     /* Unknown names first: a misspelt option is often also a missing one. */
-    cJSON_ArrayForEach(member, value) {
-        struct suggestion suggestion = {.wrong = member->string};
-        struct place inner = place_inside(place, object, member->string);
-        bool known = false;
-
-        for (size_t i = 0; i < table_count; i++)
-            known = known || table_has(tables[i], &suggestion);
-        if (!known)
-            return pt_reject(err, "%s: unknown option; %s", inner.path,
-                             suggestion_text(&suggestion));
-    }
+    cJSON_ArrayForEach(member, value)
+        if (!tables_have(tables, table_count, member->string))
+            return refuse_name(tables, table_count, member->string, place, err);
 
     for (size_t i = 0; i < table_count; i++) {
         for (const struct option *option = tables[i]; option && option->key; option++) {
