@@ -31,6 +31,11 @@ struct tensor *constant(struct graph *graph, const struct packing *packing, cons
  * has done with x saves memory in frozen layers by calling graph_use_up next. */
 struct tensor *linear(struct graph *graph, struct tensor *x, const struct linear_layer *layer);
 
+/* second(first(x)). In fp32 the two are multiplied into one layer first, which is less work once x
+ * has more rows than columns. Both have a bias, none of it fixed, and neither is transposed. */
+struct tensor *linear_pair(struct graph *graph, struct tensor *x, const struct linear_layer *first,
+                           const struct linear_layer *second);
+
 /* down(activation(up(x))). x may be used up next, as with linear. */
 struct tensor *feed_forward(struct graph *graph, struct tensor *x, const struct linear_layer *up,
                             enum activation activation, const struct linear_layer *down);

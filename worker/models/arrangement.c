@@ -50,6 +50,39 @@ struct tensor *move_rows(struct graph *graph, struct tensor *x,
     return out;
 }
 
+struct tensor *keep_rows(struct graph *graph, struct tensor *x, const struct arrangement *wanted)
+{
+    return wanted != NULL ? arrange_rows(graph, x, wanted, NULL) : x;
+}
+
+struct narrowing {
+    narrowing_function *function;
+    const void *block;
+    bool wants_all;
+    struct arrangement wanted;
+};
+
+static struct tensor *narrow(struct graph *graph, const void *context, struct tensor *x)
+{
+    const struct narrowing *call = context;
+
+    return call->function(graph, call->block, x, call->wants_all ? NULL : &call->wanted);
+}
+
+struct tensor *narrowing_block(struct graph *graph, narrowing_function *function, const void *block,
+                               struct tensor *x, const struct arrangement *wanted)
+{
+    struct narrowing *call = graph_host_memory(graph, sizeof *call);
+
+    if (graph->failed)
+        return graph_nothing(graph);
+
+    *call = (struct narrowing){function, block, .wants_all = wanted == NULL};
+    if (wanted != NULL)
+        call->wanted = *wanted;
+    return recomputable(graph, narrow, call, x);
+}
+
 static struct span sequence_of(const struct tensor *x, int64_t sequence)
 {
     const int32_t *offsets = x->packing->host_offsets;

@@ -33,6 +33,17 @@ struct tensor *arrange_rows(struct graph *graph, struct tensor *x,
 struct tensor *move_rows(struct graph *graph, struct tensor *x,
                          const struct arrangement *arrangement, struct tensor *filler);
 
+/* The wanted rows of x, or x itself if that is NULL. */
+struct tensor *keep_rows(struct graph *graph, struct tensor *x, const struct arrangement *wanted);
+
+/* A block_function that returns only the wanted rows, or all if that is NULL. */
+typedef struct tensor *narrowing_function(struct graph *graph, const void *block, struct tensor *x,
+                                          const struct arrangement *wanted);
+
+/* Calls it as a recomputable block. wanted is copied. */
+struct tensor *narrowing_block(struct graph *graph, narrowing_function *function, const void *block,
+                               struct tensor *x, const struct arrangement *wanted);
+
 /* Two packed activations with equally many sequences. Each of the result's is one of first's, and
  * then one of second's. Nothing may be drawn for its rows. */
 struct tensor *join_sequences(struct graph *graph, struct tensor *first, struct tensor *second);

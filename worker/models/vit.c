@@ -128,14 +128,19 @@ struct tensor *vit_patch_rows(struct graph *graph, const struct packing *packing
     return constant(graph, packing, ordered, count, values);
 }
 
-struct tensor *vit_attend(struct graph *graph, const struct vit_shape *shape,
-                          const struct vit_attention *layer, struct tensor *x)
+struct tensor *vit_mix(struct graph *graph, const struct vit_shape *shape,
+                       const struct vit_attention *layer, struct tensor *x)
 {
     const struct attention_mask all_keys = {.causal = false};
     struct tensor *qkv = linear(graph, layer_norm(graph, x, &layer->norm), &layer->qkv);
-    struct tensor *mixed = attention(graph, qkv, shape->heads, all_keys, shape->attention_dropout);
 
-    return linear(graph, mixed, &layer->projection);
+    return attention(graph, qkv, shape->heads, all_keys, shape->attention_dropout);
+}
+
+struct tensor *vit_attend(struct graph *graph, const struct vit_shape *shape,
+                          const struct vit_attention *layer, struct tensor *x)
+{
+    return linear(graph, vit_mix(graph, shape, layer, x), &layer->projection);
 }
 
 struct tensor *vit_feed_forward(struct graph *graph, const struct vit_shape *shape,
@@ -165,20 +170,30 @@ void vit_declare(struct vit *vit, struct scope scope, const struct vit_shape *sh
         declare_block(&vit->blocks[i], scope_within(scope, "%d", i), &vit->shape);
 }
 
-static struct tensor *apply_block(struct graph *graph, const void *context, struct tensor *x)
+static struct tensor *apply_block(struct graph *graph, const void *context, struct tensor *x,
+                                  const struct arrangement *wanted)
 {
     const struct vit_block *block = context;
     const struct vit_shape *shape = block->shape;
-    struct tensor *change = vit_attend(graph, shape, &block->attention, x);
+    struct tensor *mixed = keep_rows(graph, vit_mix(graph, shape, &block->attention, x), wanted);
+
+    x = keep_rows(graph, x, wanted);
+
+    struct tensor *change = linear(graph, mixed, &block->attention.projection);
 
     x = add(graph, x, dropout(graph, change, shape->dropout));
     change = vit_feed_forward(graph, shape, &block->feed_forward, x);
     return add(graph, x, dropout(graph, change, shape->dropout));
 }
 
-struct tensor *vit_apply(struct graph *graph, const struct vit *vit, struct tensor *x)
+struct tensor *vit_apply(struct graph *graph, const struct vit *vit, struct tensor *x,
+                         const struct arrangement *wanted)
 {
+    /* Dropout draws by a row's place in its whole sample, so under it all rows go to the end. */
+    const struct arrangement *early = vit->shape.dropout == 0 ? wanted : NULL;
+
     for (int i = 0; i < vit->shape.layers; i++)
-        x = recomputable(graph, apply_block, &vit->blocks[i], x);
-    return x;
+        x = narrowing_block(graph, apply_block, &vit->blocks[i], x,
+                            i + 1 == vit->shape.layers ? early : NULL);
+    return early == wanted ? x : move_rows(graph, x, wanted, NULL);
 }

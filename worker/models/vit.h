@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/options.h"
+#include "worker/models/arrangement.h"
 #include "worker/models/layers.h"
 
 #define VIT_MOST_LAYERS 96
@@ -88,6 +89,10 @@ struct tensor *vit_patch_rows(struct graph *graph, const struct packing *packing
                               const float *patches, int64_t count, int64_t values,
                               int64_t channels);
 
+/* What the heads find, before their projection. */
+struct tensor *vit_mix(struct graph *graph, const struct vit_shape *shape,
+                       const struct vit_attention *layer, struct tensor *x);
+
 /* Each returns what the sublayer adds to x, before any dropout. */
 struct tensor *vit_attend(struct graph *graph, const struct vit_shape *shape,
                           const struct vit_attention *layer, struct tensor *x);
@@ -97,5 +102,7 @@ struct tensor *vit_feed_forward(struct graph *graph, const struct vit_shape *sha
 /* Block i is named <scope>.<i>. vit must not move. */
 void vit_declare(struct vit *vit, struct scope scope, const struct vit_shape *shape);
 
-/* x is [tokens, width], and its packing says which tokens see each other. */
-struct tensor *vit_apply(struct graph *graph, const struct vit *vit, struct tensor *x);
+/* x is [tokens, width], and its packing says which tokens see each other. The result has only the
+ * wanted rows, or all if that is NULL. The others' work ends with the last attention. */
+struct tensor *vit_apply(struct graph *graph, const struct vit *vit, struct tensor *x,
+                         const struct arrangement *wanted);

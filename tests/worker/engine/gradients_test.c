@@ -365,6 +365,18 @@ static struct tensor *run_floored_rms_norm(struct graph *graph, struct tensor *i
     return layer_norm(graph, &in[0], &(struct norm_layer){&in[1], .epsilon = 3, .is_rms = true});
 }
 
+/* x is freed only if both weights are frozen. */
+static struct tensor *run_linear_pair(struct graph *graph, struct tensor *in)
+{
+    struct linear_layer first = {.weight = &in[1], .bias = &in[2]};
+    struct linear_layer second = {.weight = &in[3], .bias = &in[4]};
+    struct tensor *x = dropout(graph, &in[0], 0.1);
+    struct tensor *out = linear_pair(graph, x, &first, &second);
+
+    graph_use_up(graph, x);
+    return out;
+}
+
 /* As in run_gated, x is freed only if up's weight is frozen. */
 static struct tensor *run_swiglu(struct graph *graph, struct tensor *in)
 {
@@ -532,6 +544,7 @@ static const struct operation_case operations[] = {
     {"RMSNorm", run_rms_norm, {{35, 7}, {1, 7}, {35, 7}}},
     {"RMSNorm at its floor", run_floored_rms_norm, {{3, 7}, {1, 7}}},
     {"swiglu_feed_forward", run_swiglu, {{ROWS, 2}, {18, 2}, {1, 18}, {3, 9}, {1, 3}}},
+    {"linear_pair", run_linear_pair, {{ROWS, 2}, {5, 2}, {1, 5}, {3, 5}, {1, 3}}},
     {"add_scaled", run_add_scaled, {{ROWS, 3}, {ROWS, 3}, {1, 3}}},
     {"ReLU", run_relu, {{3, 5}}},
     {"join_columns", run_join_columns, {{5, 3}, {5, 2}}},

@@ -1,4 +1,4 @@
-/* Linear layers, alone and as the pair around an activation, and products of two activations. */
+/* Linear layers, alone and in pairs, and products of two activations. */
 #include <assert.h>
 
 #include "worker/engine/operations.h"
@@ -139,6 +139,100 @@ struct tensor *linear(struct graph *graph, struct tensor *x, const struct linear
     self->node.needs_input = tensor_wants_gradient(layer->weight);
     self->x = x;
     self->layer = *layer;
+    graph_multiply(graph, &product);
+    return &self->node.out;
+}
+
+/* The joint layer's weight is W2 W1, and its bias second(b1). So each is itself the output of a
+ * linear layer, whose input is a parameter, and runs back like any other. */
+struct pair_node {
+    struct node node;
+    struct tensor *x;
+    struct linear_layer first;
+    struct linear_layer second;
+    struct tensor weight;
+    struct tensor bias;
+};
+
+/* The layer that takes W2 to W2 W1. */
+static struct linear_layer times_weight_of(const struct linear_layer *layer)
+{
+    return (struct linear_layer){.weight = layer->weight, .is_transposed = true};
+}
+
+/* layer(parameter), kept for the backward pass. */
+static struct tensor derive_parameter(struct graph *graph, const struct tensor *parameter,
+                                      const struct linear_layer *layer)
+{
+    struct tensor derived = output_like(parameter, layer);
+
+    derived.is_constant = parameter->is_constant && !tensor_wants_gradient(layer->weight) &&
+                          !tensor_wants_gradient(layer->bias);
+    derived.values = graph_save(graph, tensor_bytes(&derived));
+    derived.rounded = derived.values;
+
+    struct matmul product = forward_product(parameter, layer, derived.values);
+
+    if (!graph->failed)
+        graph_multiply(graph, &product);
+    return derived;
+}
+
+static void start_at_zero(struct graph *graph, struct tensor *derived)
+{
+    derived->gradient = graph_new_gradient(graph, derived);
+    if (!graph->failed)
+        graph->kernels->clear(graph->device, derived->gradient, tensor_bytes(derived));
+}
+
+static void pair_backward(struct graph *graph, struct node *node)
+{
+    struct pair_node *self = (struct pair_node *)node;
+    struct linear_layer joint = {.weight = &self->weight, .bias = &self->bias};
+    struct linear_layer times_first = times_weight_of(&self->first);
+
+    start_at_zero(graph, joint.weight);
+    start_at_zero(graph, joint.bias);
+    if (graph->failed)
+        return;
+
+    run_back(graph, self->x, &joint, node->out.gradient);
+    run_back(graph, self->second.weight, &times_first, joint.weight->gradient);
+    run_back(graph, self->first.bias, &self->second, joint.bias->gradient);
+    graph_give_back(graph, joint.weight->gradient);
+    graph_give_back(graph, joint.bias->gradient);
+}
+
+/* The rows have no say in whether to join, because all ranks have to record the same nodes. */
+struct tensor *linear_pair(struct graph *graph, struct tensor *x, const struct linear_layer *first,
+                           const struct linear_layer *second)
+{
+    assert(first->bias != NULL && first->fixed_bias.count == 0);
+    assert(!first->is_transposed && !second->is_transposed);
+
+    /* The joint weight's gradient is a sum over all rows, which 16 bits could not hold. */
+    if (graph->format != FORMAT_FP32)
+        return linear(graph, linear(graph, x, first), second);
+
+    struct pair_node *self =
+        graph_record(graph, sizeof *self, pair_backward, output_like(x, second));
+    struct linear_layer times_first = times_weight_of(first);
+
+    read_layer(graph, first);
+    read_layer(graph, second);
+    if (graph->failed)
+        return graph_nothing(graph);
+
+    *self = (struct pair_node){self->node, x, .first = *first, .second = *second};
+    self->weight = derive_parameter(graph, second->weight, &times_first);
+    self->bias = derive_parameter(graph, first->bias, second);
+    self->node.needs_input = !self->weight.is_constant;
+    if (graph->failed)
+        return graph_nothing(graph);
+
+    struct linear_layer joint = {.weight = &self->weight, .bias = &self->bias};
+    struct matmul product = forward_product(x, &joint, self->node.out.values);
+
     graph_multiply(graph, &product);
     return &self->node.out;
 }

@@ -64,8 +64,9 @@ void mae_network_declare(struct mae_network *network, struct scope encoder, stru
 
 /* How a half's tokens come from the rows of its embedding. */
 struct layout {
-    struct arrangement tokens; /* NO_ROW is the half's own token */
-    int32_t *positions;        /* rows of its table */
+    struct arrangement tokens;        /* NO_ROW is the half's own token */
+    int32_t *positions;               /* rows of its table */
+    const struct arrangement *wanted; /* of the half's result; NULL for all */
 };
 
 static struct layout start_layout(struct graph *graph, const struct feed *feed, int64_t length)
@@ -128,11 +129,12 @@ static struct tensor *transform(struct graph *graph, const struct mae_half *half
 {
     x = move_rows(graph, linear(graph, x, &half->embedding), &layout.tokens, half->token);
     x = add_embedding(graph, x, half->positions.table, layout.positions);
-    return vit_apply(graph, &half->blocks, x);
+    return vit_apply(graph, &half->blocks, x, layout.wanted);
 }
 
-static struct tensor *keep_hidden(struct graph *graph, struct tensor *x,
-                                  const struct masking *masking, const struct feed *feed)
+/* Of the decoder's tokens. */
+static struct arrangement hidden_rows(struct graph *graph, const struct masking *masking,
+                                      const struct feed *feed)
 {
     struct arrangement arrangement = {.rows = feed->count * masking->hidden};
 
@@ -145,7 +147,7 @@ static struct tensor *keep_hidden(struct graph *graph, struct tensor *x,
         for (int64_t i = 0; i < masking->hidden; i++)
             rows[i] = class_row + 1 + hidden[i];
     }
-    return move_rows(graph, x, &arrangement, NULL);
+    return arrangement;
 }
 
 struct tensor *mae_predict(struct graph *graph, const struct mae_network *network,
@@ -158,8 +160,11 @@ struct tensor *mae_predict(struct graph *graph, const struct mae_network *networ
     x = transform(graph, &network->encoder, x, lay_out_encoder(graph, masking, feed));
     x = layer_norm(graph, x, &network->encoder.norm);
 
-    x = transform(graph, &network->decoder, x, lay_out_decoder(graph, masking, feed));
-    x = keep_hidden(graph, x, masking, feed);
+    struct layout layout = lay_out_decoder(graph, masking, feed);
+    struct arrangement hidden = hidden_rows(graph, masking, feed);
+
+    layout.wanted = &hidden;
+    x = transform(graph, &network->decoder, x, layout);
     x = layer_norm(graph, x, &network->decoder.norm);
     return linear(graph, x, &network->prediction);
 }

@@ -61,7 +61,7 @@ struct representation mpi_encode_frames(struct graph *graph, const struct mpi_en
     int64_t patches = encoder->patches.images->rows * encoder->patches.images->columns;
     struct tensor *both = embed_pairs(graph, encoder, pairs, patches);
 
-    both = voltron_stack_apply(graph, &encoder->stack, both);
+    both = voltron_stack_apply(graph, &encoder->stack, both, NULL);
 
     struct tensor *first = take_frame(graph, both, 0, patches);
     struct tensor *second = take_frame(graph, both, 1, patches);

@@ -76,7 +76,7 @@ static struct tensor *encode(struct graph *graph, const struct v_r3m *self, cons
     const struct packing *packing = pack_evenly(graph, NULL, count, images->rows * images->columns);
     struct tensor *x = embed_images(graph, &self->embedding, patches, count, packing);
 
-    return layer_norm(graph, vit_apply(graph, &self->blocks, x), &self->norm);
+    return layer_norm(graph, vit_apply(graph, &self->blocks, x, NULL), &self->norm);
 }
 
 static struct model_output forward(const struct model *model, struct graph *graph,

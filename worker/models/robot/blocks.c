@@ -52,7 +52,8 @@ void voltron_stack_declare(struct voltron_stack *stack, struct scope scope,
     stack->norm = declare_rms_norm(scope, "norm", shape->width);
 }
 
-static struct tensor *apply_block(struct graph *graph, const void *context, struct tensor *x)
+static struct tensor *apply_block(struct graph *graph, const void *context, struct tensor *x,
+                                  const struct arrangement *wanted)
 {
     const struct voltron_block *block = context;
     const struct voltron_stack *stack = block->stack;
@@ -60,6 +61,8 @@ static struct tensor *apply_block(struct graph *graph, const void *context, stru
     struct tensor *qkv = linear(graph, layer_norm(graph, x, &block->attention_norm), &block->qkv);
     struct tensor *mixed = attention(graph, qkv, stack->shape.heads, stack->mask, 0);
 
+    mixed = keep_rows(graph, mixed, wanted);
+    x = keep_rows(graph, x, wanted);
     x = add_scaled(graph, x, linear(graph, mixed, &block->projection), block->attention_scales);
 
     struct tensor *normal = layer_norm(graph, x, &block->mlp_norm);
@@ -69,9 +72,10 @@ static struct tensor *apply_block(struct graph *graph, const void *context, stru
 }
 
 struct tensor *voltron_stack_apply(struct graph *graph, const struct voltron_stack *stack,
-                                   struct tensor *x)
+                                   struct tensor *x, const struct arrangement *wanted)
 {
     for (int i = 0; i < stack->shape.layers; i++)
-        x = recomputable(graph, apply_block, &stack->blocks[i], x);
+        x = narrowing_block(graph, apply_block, &stack->blocks[i], x,
+                            i + 1 == stack->shape.layers ? wanted : NULL);
     return layer_norm(graph, x, &stack->norm);
 }

@@ -43,6 +43,7 @@ struct voltron_stack {
 void voltron_stack_declare(struct voltron_stack *stack, struct scope scope,
                            const struct vit_shape *shape);
 
-/* x is [tokens, width], and its packing says which tokens see each other. */
+/* x is [tokens, width], and its packing says which tokens see each other. wanted is as for
+ * vit_apply. */
 struct tensor *voltron_stack_apply(struct graph *graph, const struct voltron_stack *stack,
-                                   struct tensor *x);
+                                   struct tensor *x, const struct arrangement *wanted);

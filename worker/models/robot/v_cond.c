@@ -22,8 +22,8 @@ static struct model_output forward(const struct model *model, struct graph *grap
 {
     const struct voltron *self = (const struct voltron *)model;
     struct tensor *tokens = voltron_encode(graph, self, micro_batch);
-    struct tensor *decoded = voltron_stack_apply(graph, &self->decoder.stack, tokens);
-    struct tensor *error = voltron_error(graph, self, decoded, 0, micro_batch, step);
+    struct tensor *hidden = voltron_decode(graph, self, tokens, micro_batch);
+    struct tensor *error = voltron_error(graph, self, hidden, 0, micro_batch, step);
 
     return (struct model_output){
         .loss = total_loss(graph, &(struct loss_term){error, 1, 1, figures}, 1)};

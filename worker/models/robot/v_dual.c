@@ -17,11 +17,11 @@ static struct model *create(const cJSON *options, const cJSON *attributes,
     return (struct model *)voltron_create(&plan, options, attributes, parameters, err);
 }
 
-struct tensor *v_dual_loss(struct graph *graph, const struct voltron *self, struct tensor *decoded,
+struct tensor *v_dual_loss(struct graph *graph, const struct voltron *self, struct tensor *hidden,
                            const struct feed *micro_batch, const struct feed *step, float *figures)
 {
-    struct tensor *first = voltron_error(graph, self, decoded, 0, micro_batch, step);
-    struct tensor *later = voltron_error(graph, self, decoded, 1, micro_batch, step);
+    struct tensor *first = voltron_error(graph, self, hidden, 0, micro_batch, step);
+    struct tensor *later = voltron_error(graph, self, hidden, 1, micro_batch, step);
     const struct loss_term terms[] = {
         {first, .factor = 1, .weight = 0.5, .figure = &figures[DUAL_FIRST]},
         {later, .factor = 1, .weight = 0.5, .figure = &figures[DUAL_LATER]},
@@ -36,8 +36,8 @@ static struct model_output forward(const struct model *model, struct graph *grap
 {
     const struct voltron *self = (const struct voltron *)model;
     struct tensor *tokens = voltron_encode(graph, self, micro_batch);
-    struct tensor *decoded = voltron_stack_apply(graph, &self->decoder.stack, tokens);
-    struct tensor *mean = v_dual_loss(graph, self, decoded, micro_batch, step, figures);
+    struct tensor *hidden = voltron_decode(graph, self, tokens, micro_batch);
+    struct tensor *mean = v_dual_loss(graph, self, hidden, micro_batch, step, figures);
 
     return (struct model_output){
         .loss = total_loss(graph, &(struct loss_term){mean, 1, 1, &figures[DUAL_MEAN]}, 1)};

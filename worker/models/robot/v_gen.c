@@ -135,9 +135,11 @@ static struct model_output forward(const struct model *model, struct graph *grap
     struct tensor *words = language_embed(graph, &voltron->masked.robot.language, micro_batch,
                                           &micro_batch->arrays[EXAMPLE_DECODER_TEXT]);
     struct tensor *tokens = join_sequences(graph, patches, linear(graph, words, &self->text));
-    struct tensor *decoded = voltron_stack_apply(graph, &voltron->decoder.stack, tokens);
+    struct tensor *decoded = voltron_stack_apply(graph, &voltron->decoder.stack, tokens, NULL);
+    struct arrangement rows = voltron_hidden_rows(graph, voltron, tokens, micro_batch);
+    struct tensor *hidden = arrange_rows(graph, decoded, &rows, NULL);
 
-    struct tensor *pixels = v_dual_loss(graph, voltron, decoded, micro_batch, step, figures);
+    struct tensor *pixels = v_dual_loss(graph, voltron, hidden, micro_batch, step, figures);
     struct tensor *language = language_loss(graph, self, decoded, micro_batch, step);
     const struct loss_term terms[] = {
         {pixels, 1, .weight = self->reconstruction_weight, .figure = &figures[DUAL_MEAN]},

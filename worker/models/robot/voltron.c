@@ -112,7 +112,7 @@ static struct tensor *run_encoder(struct graph *graph, const struct voltron *sel
     struct tensor *words = language_encode(graph, &self->masked.robot.language, feed, text);
 
     words = add_embedding(graph, linear(graph, words, &encoder->text), encoder->text_token, NULL);
-    return voltron_stack_apply(graph, &encoder->stack, join_sequences(graph, x, words));
+    return voltron_stack_apply(graph, &encoder->stack, join_sequences(graph, x, words), NULL);
 }
 
 static struct tensor *embed_visible(struct graph *graph, const struct voltron *self,
@@ -169,34 +169,47 @@ struct tensor *voltron_encode(struct graph *graph, const struct voltron *self,
     return tell_frames_apart(graph, x, decoder->frames, masking->patches);
 }
 
-/* A row for each of the targets of these frames. */
-static struct tensor *predict(struct graph *graph, const struct voltron *self,
-                              struct tensor *decoded, struct span frames, const struct feed *feed)
+struct arrangement voltron_hidden_rows(struct graph *graph, const struct voltron *self,
+                                       const struct tensor *tokens, const struct feed *feed)
 {
     const struct masking *masking = &self->masked.masking;
     struct arrangement hidden = {
-        .ids = reserve_ids(graph, frames.count * feed->count * masking->hidden),
+        .ids = reserve_ids(graph, masking->frames * feed->count * masking->hidden),
     };
 
-    for (int64_t frame = frames.first; frame < frames.first + frames.count; frame++) {
+    for (int64_t frame = 0; frame < masking->frames; frame++) {
         for (int64_t sample = 0; !graph->failed && sample < feed->count; sample++) {
             const int32_t *order = masking_order(masking, feed, sample);
-            int64_t grid = decoded->packing->host_offsets[sample] + frame * masking->patches;
+            int64_t grid = tokens->packing->host_offsets[sample] + frame * masking->patches;
 
             for (int64_t i = masking->visible; i < masking->patches; i++)
                 arrangement_add(&hidden, grid + order[i], 1, 0);
         }
     }
-    return linear(graph, arrange_rows(graph, decoded, &hidden, NULL), &self->decoder.prediction);
+    return hidden;
 }
 
-struct tensor *voltron_error(struct graph *graph, const struct voltron *self,
-                             struct tensor *decoded, int64_t frame, const struct feed *micro_batch,
-                             const struct feed *step)
+struct tensor *voltron_decode(struct graph *graph, const struct voltron *self,
+                              struct tensor *tokens, const struct feed *feed)
 {
-    struct tensor *predicted = predict(graph, self, decoded, (struct span){frame, 1}, micro_batch);
+    struct arrangement hidden = voltron_hidden_rows(graph, self, tokens, feed);
 
-    return masking_error(graph, &self->masked.masking, predicted, frame, micro_batch, step);
+    return voltron_stack_apply(graph, &self->decoder.stack, tokens, &hidden);
+}
+
+struct tensor *voltron_error(struct graph *graph, const struct voltron *self, struct tensor *hidden,
+                             int64_t frame, const struct feed *micro_batch, const struct feed *step)
+{
+    const struct masking *masking = &self->masked.masking;
+    int64_t count = micro_batch->count * masking->hidden;
+    struct arrangement of_frame = {.ids = reserve_ids(graph, count)};
+
+    arrangement_add(&of_frame, frame * count, count, 1);
+
+    struct tensor *predicted =
+        linear(graph, arrange_rows(graph, hidden, &of_frame, NULL), &self->decoder.prediction);
+
+    return masking_error(graph, masking, predicted, frame, micro_batch, step);
 }
 
 /* No patch's token ever sees the text in V-Gen's decoder, so that can be left out. */
@@ -204,11 +217,9 @@ int voltron_draw(const struct model *model, struct graph *graph, const struct fe
                  struct image *picture, struct pt_error *err)
 {
     const struct voltron *self = (const struct voltron *)model;
-    struct span frames = {0, self->masked.masking.frames};
     struct tensor *x = voltron_encode(graph, self, feed);
 
-    x = voltron_stack_apply(graph, &self->decoder.stack, x);
-    x = predict(graph, self, x, frames, feed);
+    x = linear(graph, voltron_decode(graph, self, x, feed), &self->decoder.prediction);
     return masked_draw(&self->masked, graph, feed, x, picture, err);
 }
 

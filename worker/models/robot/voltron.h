@@ -45,9 +45,17 @@ struct voltron *voltron_create(const struct robot_plan *plan, const cJSON *optio
 struct tensor *voltron_encode(struct graph *graph, const struct voltron *self,
                               const struct feed *feed);
 
-/* From what that stack returns: the step's mean squared error, as masking_error has it. */
-struct tensor *voltron_error(struct graph *graph, const struct voltron *self,
-                             struct tensor *decoded, int64_t frame, const struct feed *micro_batch,
+/* Which of that stack's rows are hidden patches: one for each of the feed's targets. */
+struct arrangement voltron_hidden_rows(struct graph *graph, const struct voltron *self,
+                                       const struct tensor *tokens, const struct feed *feed);
+
+/* Runs that stack, for those rows alone. */
+struct tensor *voltron_decode(struct graph *graph, const struct voltron *self,
+                              struct tensor *tokens, const struct feed *feed);
+
+/* From those rows: the step's mean squared error in a frame, as masking_error has it. */
+struct tensor *voltron_error(struct graph *graph, const struct voltron *self, struct tensor *hidden,
+                             int64_t frame, const struct feed *micro_batch,
                              const struct feed *step);
 
 /* Members for a type. */
@@ -83,5 +91,5 @@ enum dual_figure {
     [DUAL_LATER] = {"k_reconstruction_loss", .lower_is_better = true}
 
 /* The mean of the two frames' errors. Adds each of the two to its figure. */
-struct tensor *v_dual_loss(struct graph *graph, const struct voltron *self, struct tensor *decoded,
+struct tensor *v_dual_loss(struct graph *graph, const struct voltron *self, struct tensor *hidden,
                            const struct feed *micro_batch, const struct feed *step, float *figures);

@@ -170,9 +170,11 @@ static struct space_arrangements arrange_space(struct graph *graph,
 static struct tensor *attend_in_time(struct graph *graph, const struct block_pass *pass,
                                      struct tensor *x)
 {
+    const struct timesformer_block *block = pass->block;
+
     x = arrange_rows(graph, x, &pass->time.there, NULL);
-    x = vit_attend(graph, pass->shape, &pass->block->time, x);
-    x = linear(graph, x, &pass->block->time_output);
+    x = vit_mix(graph, pass->shape, &block->time, x);
+    x = linear_pair(graph, x, &block->time.projection, &block->time_output);
     return move_rows(graph, x, &pass->time.back, NULL);
 }
 
