@@ -6,6 +6,7 @@ docs/benchmarks.md gives each part's method.
 import argparse
 import importlib
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def main() -> None:
     failed = []
 
     prepare_process(options.cores)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that paused programs are ended
     for part in options.parts:
         print(f"{part}:", file=sys.stderr)
         try:

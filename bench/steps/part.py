@@ -76,7 +76,9 @@ class Contest:
         self.name, self.bench, self.options = name, bench, options
         self.case: Case = CASES[name]
         self.plan = make_plan(bench, options.rounds)
-        self.trial_plan = Plan(10, 5, length=4, after=0) if bench.gpu else Plan(1, 3, after=0)
+        self.trial_plan = (
+            Plan(10, 5, length=4, after=0) if bench.gpu else Plan(1, 5, gap=1, after=0)
+        )
         self.tolerance = BF16_TOLERANCE if bench.device == "cuda" else self.case.tolerance
         self.has_halves = bench.device == "cpu" and len(os.sched_getaffinity(0)) % 2 == 0
         self.turns: list[Turn] = []
@@ -108,9 +110,11 @@ class Contest:
         return check_agreement(self.name, self.turns[0], turn, self.tolerance)
 
     def best_settings(self, opponent: Opponent) -> Settings:
-        def time_s(settings: Settings) -> float:
-            peer = self.bench.peer(opponent.job, settings, self.trial_plan)
-            return min(self.bench.run_alone(peer).spans_s)
+        def race(entrants: list[Settings]) -> list[float]:
+            sides = [self.bench.peer(opponent.job, each, self.trial_plan) for each in entrants]
+            if self.bench.gpu:
+                return [median_s([self.bench.run_alone(side)]) for side in sides]
+            return [median_s([turn]) for turn in relay(sides, self.trial_plan, lambda: None)]
 
         start = self.bench.settings
         changes = start.alternatives(self.case.is_divisible and self.has_halves)
@@ -120,7 +124,7 @@ class Contest:
         if self.options.quick:
             return start
         return remembered(
-            self.bench.cache, subject, self.options.search, lambda: search(start, changes, time_s)
+            self.bench.cache, subject, self.options.search, lambda: search(start, changes, race)
         )
 
     def take_whole_turns(self, opponents: list[Opponent]) -> None:
@@ -150,7 +154,7 @@ class Contest:
     def speed(self, opponent: Opponent) -> Finding:
         ours_s, theirs_s = median_s(self.turns), median_s(opponent.turns)
         difference = max(map(self.check, opponent.turns))
-        compared = self.tolerance.steps or self.plan.steps
+        compared = sum(x is not None for x in opponent.turns[0].losses[: self.tolerance.steps])
         return Finding(
             f"{self.name} step",
             opponent.rival.name,
@@ -159,7 +163,7 @@ class Contest:
             theirs_s / ours_s,
             opponent.rival.speed_target,
             detail=f"ptflow {spread(self.turns)}; PyTorch {spread(opponent.turns)}, as "
-            f"{opponent.settings}; losses within {difference:.1g} over {compared} steps",
+            f"{opponent.settings}; losses within {difference:.1g} in {compared} steps",
         )
 
     def memory(self, opponent: Opponent) -> Finding:

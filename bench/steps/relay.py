@@ -57,6 +57,11 @@ class Runner:
         if status := self.process.returncode:
             sys.exit(f"{self.errors.read_text()}{self.side.name} ended with status {status}")
 
+    def check_pause(self, steps: int) -> None:
+        """Steps that are about as short as the polling can run past their gap."""
+        if self.steps_taken() > steps and self.family():
+            print(f"    {self.side.name} was paused in a timed step", file=sys.stderr)
+
     def finish(self) -> Turn:
         self.advance(None)
         return self.side.read(Outcome(self.output.read_text(), self.peak_bytes))
@@ -90,4 +95,5 @@ def relay(sides: list[Side], plan: Plan, between_laps: Callable[[], None]) -> li
             between_laps()
             for runner in runners:
                 runner.advance(end)
+                runner.check_pause(end)
         return [runner.finish() for runner in runners]

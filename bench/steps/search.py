@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -15,24 +14,22 @@ from steps.turns import Bench
 
 
 def search(
-    start: Settings, changes: list[dict[str, Any]], time_s: Callable[[Settings], float]
+    start: Settings, changes: list[dict[str, Any]], race: Callable[[list[Settings]], list[float]]
 ) -> Settings:
     """Keeps each change that saves time. One that cannot run here is reported and passed over."""
-    best, best_s = start, math.inf
+    best = start
 
-    for change in [{}, *changes]:
+    for change in changes:
         candidate = replace(best, **change)
         try:
-            step_s = time_s(candidate)
+            best_s, step_s = race([best, candidate])
         except SystemExit as failure:
-            if not change:
-                raise
             print(f"    {candidate}: failed: {str(failure)[-600:]}", file=sys.stderr)
             continue
 
-        print(f"    {candidate}: {1000 * step_s:.1f} ms", file=sys.stderr)
+        print(f"    {candidate}: {step_s / best_s:.2f} of the best time so far", file=sys.stderr)
         if step_s < best_s:
-            best, best_s = candidate, step_s
+            best = candidate
     return best
 
 

@@ -63,6 +63,7 @@ class Settings:
         malloc = KEEPING_MALLOC if self.keeps_memory else RETURNING_MALLOC
         return {
             "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{key}={x}" for key, x in malloc.items()),
+            "PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{not self.keeps_memory}",
             "TORCHINDUCTOR_CACHE_DIR": cache / "inductor",
             "TORCHINDUCTOR_COMPILE_THREADS": 1,  # workers would take the peer's cores, and memory
         }
@@ -71,7 +72,7 @@ class Settings:
         """To this process, before it has started threads, which inherit the flushing."""
         torch.set_flush_denormal(True)
         torch.set_num_threads(len(os.sched_getaffinity(0)))
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = self.keeps_memory  # its trials take workspace
         use_onednn(self.library == "oneDNN")
         layers.uses_sdpa = self.sdpa
 

@@ -103,7 +103,12 @@ class Submission:
         return self.run / "train" / "metrics.jsonl"
 
     def side(self, plan: Plan) -> Side:
-        command = [*self.command({"train.steps": plan.steps}), "--force", "train"]
+        """It never saves by the clock, which a pause would move on."""
+        changes: dict[str, object] = {
+            "train.steps": plan.steps,
+            "train.checkpoint.every_minutes": 0,
+        }
+        command = [*self.command(changes), "--force", "train"]
         return Side("ptflow", command, partial(self.read_turn, plan), self.metrics)
 
     def read_turn(self, plan: Plan, outcome: Outcome) -> Turn:

@@ -12,7 +12,7 @@ from itertools import count, islice
 from pathlib import Path
 
 import torch
-from tokenizers import BertWordPieceTokenizer
+from tokenizers import BertWordPieceTokenizer, Tokenizer
 from torch import Tensor
 
 from steps.models.layers import Batch, Options
@@ -137,8 +137,11 @@ def main() -> None:
     tokenizer = BertWordPieceTokenizer(tokenizer.get_vocab())
     tokenizer.enable_truncation(width)
     tokenizer.save(str(out / "tokenizer.json"))
+    encoder = Tokenizer.from_str(tokenizer.to_str())
     training, test = (
-        Split([each.ids for each in tokenizer.encode_batch(texts)], labels, width, settings.device)
+        Split(
+            [each.ids for each in encoder.encode_batch_fast(texts)], labels, width, settings.device
+        )
         for texts, labels, _ in raw
     )
 
