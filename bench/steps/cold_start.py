@@ -65,8 +65,11 @@ class Race:
         start = self.bench.settings
         changes = start.other_libraries()
 
+        def race(entrants: list[Settings]) -> list[float]:
+            return [self.run_python(each, steps=TRIAL_STEPS).seconds for each in entrants]
+
         def find() -> Settings:
-            return search(start, changes, lambda x: self.run_python(x, steps=TRIAL_STEPS).seconds)
+            return search(start, changes, race)
 
         if self.options.quick or not changes:
             return start

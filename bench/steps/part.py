@@ -143,7 +143,8 @@ class Contest:
         """The peers start first, so that no ptflow is paused for as long as that takes."""
         layouts = LAYOUTS if self.case.measures_ranks and self.has_halves else {}
         sides = [self.bench.peer(each.job, each.settings, self.plan) for each in opponents]
-        sides += [self.in_own_folder(*each) for each in ({"1 rank": {}} | layouts).items()]
+        sides.append(self.in_own_folder("1 rank", {}))
+        sides += [self.in_own_folder(layout, changes) for layout, changes in layouts.items()]
         turns = iter(relay(sides, self.plan, rate.measure_again))
 
         for opponent in opponents:
