@@ -31,7 +31,7 @@ int lease_sign(int lease, const char *path, struct pt_error *err);
 /* Call it before acting as a holder: a process that wakes from a suspension may be quicker than
  * that thread. It reads only the signatures that have not been renewed lately. */
 void lease_confirm_all(void);
-/* Stops that thread, so that a forked child may sign, and the parent close its descriptor. */
+/* Ends the renewals, so that a forked child may sign, and the parent close its descriptor. */
 void lease_pause(int lease);
 /* Also takes the descriptor of a plain lock. */
 void lease_release(int lease);

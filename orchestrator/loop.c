@@ -10,6 +10,7 @@
 #include "base/lease.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "orchestrator/child.h"
 #include "orchestrator/effects.h"
 #include "orchestrator/event_log.h"
@@ -31,8 +32,6 @@
 #define SCHEDULED_KILL_DEADLINE_S 300
 /* An attempt that has lasted so long has work to lose, and can spare a process's start. */
 #define SHORT_ATTEMPT_S 0.5
-/* So many short stages last as long as the syncs of one that has ended. */
-#define READY_PER_CORE 2
 
 static const int leave_signals[] = {SIGINT, SIGTERM, SIGUSR1, SIGHUP};
 
@@ -212,13 +211,14 @@ static void on_finished(void *context, int index, const struct pt_error *failure
     tick_if_due(loop);
 }
 
+/* Two short stages for each core last as long as the syncs of one that has ended. */
 static bool has_plenty_to_launch(const struct run_state *state)
 {
     int64_t ready = 0;
 
     FOR_EACH_CURRENT(stage, state)
         ready += stage->phase == PHASE_READY;
-    return ready > (int64_t)READY_PER_CORE * state->facts.cores;
+    return ready - state->facts.cores > smaller(state->facts.cores, MOST_SPARE_READY_STAGES / 2);
 }
 
 static void finish(struct slot *slot)

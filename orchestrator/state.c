@@ -10,8 +10,6 @@
 
 #define MOST_STAGES 65536
 #define RATE_WINDOW_S 5.0
-/* Beyond one for each core. A ready stage holds a lock, and so a descriptor and a thread. */
-#define MOST_SPARE_READY_STAGES 16
 
 enum exit_status state_exit_status(const struct run_state *state)
 {

@@ -1,7 +1,7 @@
 """The step benchmarks. A case is a recipe of the same name, and the peers that it meets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from steps import inputs
@@ -108,6 +108,7 @@ CASES = {
         on_gpu=micro_batches(64, 128),
         tiny=TINY_STACKS | TINY_LANGUAGE,
         is_divisible=False,
+        tolerance=replace(FP32_TOLERANCE, steps=9),
     ),
     "v-rn3m": Case(
         R3m,

@@ -57,9 +57,9 @@ class Runner:
         if status := self.process.returncode:
             sys.exit(f"{self.errors.read_text()}{self.side.name} ended with status {status}")
 
-    def check_pause(self, steps: int) -> None:
+    def check_pause(self, untimed: int) -> None:
         """Steps that are about as short as the polling can run past their gap."""
-        if self.steps_taken() > steps and self.family():
+        if self.steps_taken() >= untimed and self.family():
             print(f"    {self.side.name} was paused in a timed step", file=sys.stderr)
 
     def finish(self) -> Turn:
@@ -94,6 +94,6 @@ def relay(sides: list[Side], plan: Plan, between_laps: Callable[[], None]) -> li
         for end in plan.span_ends():
             between_laps()
             for runner in runners:
+                runner.check_pause(end - plan.length)
                 runner.advance(end)
-                runner.check_pause(end)
         return [runner.finish() for runner in runners]

@@ -28,7 +28,7 @@ static void count_turn(void *context)
     tally->turns++;
 }
 
-static const struct chore_type quick = {"counts", 1, count_turn, NULL};
+static const struct chore_type quick = {"counts", 10, count_turn, NULL};
 static const struct chore_type slow = {"waits", 1000000, count_turn, count_thread};
 
 static struct chore *start_and_await(struct tally *tally)
@@ -75,6 +75,32 @@ START_TEST(only_a_stopped_chore_gives_its_thread_away)
 }
 END_TEST
 
+START_TEST(a_thread_that_is_taken_over_serves_the_new_chore_alone)
+{
+    struct tally before = {0};
+    struct tally after = {0};
+    struct chore *chore = start_and_await(&before);
+
+    assert_made(chore);
+    chore_stop(chore);
+
+    int turns = before.turns;
+
+    chore = start_and_await(&after);
+    assert_made(chore);
+    chore_stop(chore);
+    ck_assert_int_eq(before.turns, turns);
+}
+END_TEST
+
+static bool takes_turns_without(const struct chore *spare)
+{
+    static struct tally tally;
+    const struct chore *own = chore_start(&slow, &tally, &err);
+
+    return own != NULL && own != spare && start_and_await(&tally) != NULL;
+}
+
 START_TEST(a_forked_child_starts_its_own_thread)
 {
     struct tally tally = {0};
@@ -87,7 +113,7 @@ START_TEST(a_forked_child_starts_its_own_thread)
     pid_t child = fork();
 
     if (child == 0)
-        _exit(chore_start(&slow, &tally, &err) == spare);
+        _exit(takes_turns_without(spare) ? 0 : 1);
     ck_assert_int_eq(waitpid(child, &status, 0), child);
     ck_assert_int_eq(status, 0);
 }
@@ -97,5 +123,6 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, a_stopped_chore_has_no_turn_and_its_thread_ends);
     tcase_add_test(cases, only_a_stopped_chore_gives_its_thread_away);
+    tcase_add_test(cases, a_thread_that_is_taken_over_serves_the_new_chore_alone);
     tcase_add_test(cases, a_forked_child_starts_its_own_thread);
 }
