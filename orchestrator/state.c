@@ -382,7 +382,8 @@ static void lock_unblocked(struct run_state *state, struct buffer *actions)
     int64_t room = (int64_t)state->facts.cores + MOST_SPARE_READY_STAGES;
 
     FOR_EACH_CURRENT(stage, state)
-        room -= stage->phase == PHASE_LOCKING || stage->phase == PHASE_READY;
+        room -= stage->phase == PHASE_LOCKING || stage->phase == PHASE_READY ||
+                stage->phase == PHASE_FINISHING;
 
     for (struct stage_state *stage; room > 0 && (stage = agenda_take_unblocked(state)); room--) {
         stage->phase = PHASE_LOCKING;

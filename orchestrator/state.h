@@ -14,7 +14,7 @@
 #include "orchestrator/ledger.h"
 #include "orchestrator/suspects.h"
 
-/* Beyond one for each core. A ready stage holds a lock, and so a descriptor and a thread. */
+/* Beyond one for each core. A ready or finishing stage holds a lock, and so a descriptor. */
 #define MOST_SPARE_READY_STAGES 16
 
 #define STATE_MOST_RANKS 65536
