@@ -40,6 +40,8 @@ target_link_libraries(ptflow PRIVATE commands)
 
 include(cmake/Cuda.cmake)
 include(cmake/Video.cmake)
+include(cmake/Install.cmake)
+include(cmake/Package.cmake)
 add_subdirectory(bench)
 
 if(PTFLOW_TESTS)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/shipped.h"
 
 const char *module_chosen(const struct module_kind *kind)
 {
@@ -16,8 +17,6 @@ const char *module_chosen(const struct module_kind *kind)
 int module_find(const struct module_kind *kind, char path[PATH_MAX], struct pt_error *err)
 {
     const char *chosen = module_chosen(kind);
-    char program[PATH_MAX];
-    char folder[PATH_MAX];
 
     snprintf(path, PATH_MAX, "%s", chosen != NULL ? chosen : kind->file);
     if (chosen != NULL) {
@@ -28,11 +27,7 @@ int module_find(const struct module_kind *kind, char path[PATH_MAX], struct pt_e
         return path_absolute(path, NULL, chosen, err);
     }
 
-    if (path_of_program(program, err) < 0)
-        return -1;
-
-    path_parent(folder, program);
-    if (path_format(path, err, "%s/%s", folder, kind->file) < 0)
+    if (shipped_path(path, SHIPPED_MODULES, kind->file, err) < 0)
         return -1;
     if (!path_exists(path))
         return pt_reject(err, "there is no %s; %s", path, kind->remedy_if_absent);

@@ -1,7 +1,7 @@
 /* base/module.h - the parts of ptflow that are loaded on demand, for the libraries that they need.
  *
- * A module lies beside the executable, unless a variable names another. It exports one struct,
- * whose first member is an int with its version. */
+ * A module is the shipped one (base/shipped.h), unless a variable names another. It exports one
+ * struct, whose first member is an int with its version. */
 #pragma once
 
 #include <limits.h>
@@ -18,7 +18,7 @@ struct module_kind {
     const char *remedy_if_unloadable;
 };
 
-/* What the variable names; NULL when the module is the one beside the executable. */
+/* What the variable names; NULL when the module is the shipped one. */
 const char *module_chosen(const struct module_kind *kind);
 
 /* Sets the path at which the module is looked for, even when it then fails for not being there. */

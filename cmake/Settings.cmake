@@ -13,6 +13,9 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# An install goes on using the libraries that the build found, such as a cluster's own Open MPI.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     set(ptflow_x86 ON)
 endif()

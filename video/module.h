@@ -1,7 +1,7 @@
 /* video/module.h - all that ptflow asks of ptflow-video.so.
  *
  * Only the module links to FFmpeg's libraries, and only a child (video/child.h) gives it a file. It
- * is looked for beside the executable, or at $PTFLOW_VIDEO_MODULE. */
+ * is looked for among the shipped files, or at $PTFLOW_VIDEO_MODULE. */
 #pragma once
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* worker/cuda_module.h - all that ptflow asks of ptflow-cuda.so.
  *
  * Only the module links to CUDA, cuBLAS and NCCL, so one executable serves machines with and
- * without them. It is looked for beside the executable, or at $PTFLOW_CUDA_MODULE. */
+ * without them. It is looked for among the shipped files, or at $PTFLOW_CUDA_MODULE. */
 #pragma once
 
 #include <limits.h>
