@@ -14,6 +14,5 @@
 #define KEY_FORMAT "ptflow key"
 #define KEY_VERSION 1
 
-/* Sets a stage's description and key. The stages that it needs have their keys. A plan reads
- * a file once, and again only when the file system shows that it was written to. */
+/* Sets a stage's description and key. The stages that it needs have their keys. */
 int key_compute(const struct plan *plan, struct plan_stage *stage, struct pt_error *err);

@@ -30,7 +30,7 @@ struct plan {
     char run[PATH_MAX];        /* absolute */
     char store[PATH_MAX];      /* absolute: $PTFLOW_STORE, or .store beside the run */
     struct plan_stage *stages; /* one for each of the recipe's, in its order */
-    struct lookup *digests;    /* of the files that have been read (pipeline/key.h) */
+    struct lookup *digests;    /* of the files that have been read (pipeline/sources.h) */
     int roster_lock;           /* holds gc off until plan_claim (pipeline/roster.h), or -1 */
 };
 
