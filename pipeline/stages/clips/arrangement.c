@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/permutation.h"
-#include "pipeline/stages/corpus/dealing.h"
+#include "pipeline/stages/splits.h"
 #include "shard/order.h"
 
 /* The work of a shard is judged by the bytes of video that it is made from. */
@@ -123,7 +123,7 @@ static int deal(const struct survey *survey, struct use *uses, struct pt_error *
 
     for (struct clip *clip = clips; clip < clips + survey_count(survey); clip++) {
         clip->turn = (int32_t)permute(dealing.key, videos, uses[clip->video].number);
-        if (clip->turn >= dealing.counts[CORPUS_TRAINING])
+        if (clip->turn >= dealing.counts[SPLIT_TRAINING])
             clip->split = SPLIT_VALIDATION;
     }
     return 0;

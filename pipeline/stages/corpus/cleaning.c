@@ -4,8 +4,8 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
+#include "pipeline/stages/text/unicode.h"
 #include "pipeline/stages/wordpiece/character.h"
-#include "pipeline/stages/wordpiece/unicode.h"
 
 #define DROPPED ",.'!?\"()*#:;~"
 #define PARTING "-/"

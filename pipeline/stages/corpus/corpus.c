@@ -15,7 +15,7 @@ static const struct {
     const char *filter_alias; /* what NGAME and DEXML call it */
 } parts[CORPUS_PARTS] = {
     {TRAINING_SPLIT, "trn_filter_labels.txt", "filter_labels_train.txt"},
-    {"val", "val_filter_labels.txt", "filter_labels_val.txt"},
+    {VALIDATION_SPLIT, "val_filter_labels.txt", "filter_labels_val.txt"},
     {"tst", "tst_filter_labels.txt", "filter_labels_test.txt"},
     {TOKENS_LABEL_SPLIT, NULL, NULL},
 };

@@ -8,12 +8,13 @@
 
 #include "pipeline/stage.h"
 #include "pipeline/stages/corpus/options.h"
+#include "pipeline/stages/splits.h"
 #include "shard/writer.h"
 
 enum corpus_part {
-    CORPUS_TRAINING,
-    CORPUS_VALIDATION,
-    CORPUS_TEST,
+    CORPUS_TRAINING = SPLIT_TRAINING,
+    CORPUS_VALIDATION = SPLIT_VALIDATION,
+    CORPUS_TEST = SPLIT_TEST,
     CORPUS_LABELS, /* row l has the text of label l or, on the side of the targets, its name */
     CORPUS_PARTS,
 };

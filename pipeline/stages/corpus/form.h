@@ -6,7 +6,6 @@
 
 #include "pipeline/stages/corpus/corpus.h"
 #include "pipeline/stages/corpus/data_file.h"
-#include "pipeline/stages/corpus/dealing.h"
 #include "pipeline/stages/corpus/filter.h"
 
 #define UNCOUNTED (-1)

@@ -90,7 +90,7 @@ static int take_row(struct corpus *corpus, struct corpus_row *row, struct pt_err
 static int pass_rows_of_other_splits(struct corpus *corpus, struct pt_error *err)
 {
     while (corpus->open == CORPUS_TRAINING && corpus->open_rows < corpus->dealing.rows &&
-           dealing_part(&corpus->dealing, corpus->open_rows) != corpus->part)
+           (enum corpus_part)dealing_split(&corpus->dealing, corpus->open_rows) != corpus->part)
         if (take_row(corpus, NULL, err) < 0)
             return -1;
     return 0;

@@ -6,8 +6,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/permutation.h"
-#include "pipeline/stages/corpus/dealing.h"
 #include "pipeline/stages/images/packer.h"
+#include "pipeline/stages/splits.h"
 
 #define USUAL_SHARD_SAMPLES 4096
 #define USUAL_SHARD_BYTES (1 << 30)
@@ -60,7 +60,7 @@ static int select_rows(struct packing *packing, const struct pack_settings *sett
                          ") to set some aside and train on others; add more, or lower 'val'",
                          settings->data, count);
 
-    int64_t aside = dealing.counts[CORPUS_VALIDATION];
+    int64_t aside = dealing.counts[SPLIT_VALIDATION];
     bool is_shuffled = !collection->is_sequence && (aside > 0 || !collection->is_mixed);
 
     *training = (struct selection){{0, count}, 0, count - aside, is_shuffled, dealing.key};

@@ -2,15 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-
-/* Only the first two are written. */
-enum data_split {
-    SPLIT_TRAINING,
-    SPLIT_VALIDATION,
-    SPLIT_TEST,
-    SPLIT_UNNAMED,
-};
-#define WRITTEN_SPLITS SPLIT_TEST
+#include "pipeline/stages/splits.h"
 
 /* Whether a part of the path starts with a dot, or is a folder of an operating system's. */
 bool name_is_stray(const char *name);

@@ -6,7 +6,7 @@
  * are pinned to those of Hugging Face's tokenizers. */
 #pragma once
 
-#include "pipeline/stages/wordpiece/unicode.h"
+#include "pipeline/stages/text/unicode.h"
 
 /* It is empty only if the text is. */
 struct text_span byte_word_first(struct text_span text);

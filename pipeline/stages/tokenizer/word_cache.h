@@ -4,7 +4,7 @@
  * branch on its length, which could not be predicted. */
 #pragma once
 
-#include "pipeline/stages/wordpiece/unicode.h"
+#include "pipeline/stages/text/unicode.h"
 
 #define WORD_CACHE_BITS 15
 #define WORD_KEY_PARTS 3

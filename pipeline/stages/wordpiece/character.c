@@ -3,7 +3,7 @@
 #include <utf8proc.h>
 
 #include "base/memory.h"
-#include "pipeline/stages/wordpiece/unicode.h"
+#include "pipeline/stages/text/unicode.h"
 
 #define CAPITAL_I_WITH_DOT 0x130
 #define COMBINING_DOT_ABOVE 0x307

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "pipeline/stages/wordpiece/unicode.h"
+#include "pipeline/stages/text/unicode.h"
 
 struct normalizer {
     bool lower_case;

@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "pipeline/stages/text/map.h"
-#include "pipeline/stages/wordpiece/unicode.h"
+#include "pipeline/stages/text/unicode.h"
 
 #define VOCABULARY_MOST_TOKENS (1 << 22)
 #define TOKEN_MOST_BYTES 4096

@@ -1,4 +1,4 @@
-/* pipeline/stages/wordpiece/unicode.h - walk valid UTF-8, and look its characters up in ranges. */
+/* pipeline/stages/text/unicode.h - walk valid UTF-8, and look its characters up in ranges. */
 #pragma once
 
 #include <endian.h>

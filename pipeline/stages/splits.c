@@ -1,6 +1,7 @@
-#include "pipeline/stages/corpus/dealing.h"
+#include "pipeline/stages/splits.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/hash.h"
 #include "base/number.h"
@@ -14,7 +15,7 @@ static int64_t count_share(int64_t rows, double share)
 
 static int64_t count_aside(const struct dealing *dealing)
 {
-    return dealing->counts[CORPUS_VALIDATION] + dealing->counts[CORPUS_TEST];
+    return dealing->counts[SPLIT_VALIDATION] + dealing->counts[SPLIT_TEST];
 }
 
 int dealing_plan(struct dealing *dealing, int64_t rows, int64_t seed, double validation_share,
@@ -22,9 +23,9 @@ int dealing_plan(struct dealing *dealing, int64_t rows, int64_t seed, double val
 {
     dealing->key = random_purpose((uint64_t)seed, "splits");
     dealing->rows = rows;
-    dealing->counts[CORPUS_VALIDATION] = count_share(rows, validation_share);
-    dealing->counts[CORPUS_TEST] = count_share(rows, test_share);
-    dealing->counts[CORPUS_TRAINING] = rows - count_aside(dealing);
+    dealing->counts[SPLIT_VALIDATION] = count_share(rows, validation_share);
+    dealing->counts[SPLIT_TEST] = count_share(rows, test_share);
+    dealing->counts[SPLIT_TRAINING] = rows - count_aside(dealing);
 
     if (count_aside(dealing) > 0 && count_aside(dealing) >= rows)
         return pt_reject(err,
@@ -35,16 +36,16 @@ int dealing_plan(struct dealing *dealing, int64_t rows, int64_t seed, double val
     return 0;
 }
 
-enum corpus_part dealing_part(const struct dealing *dealing, int64_t row)
+enum data_split dealing_split(const struct dealing *dealing, int64_t row)
 {
     if (count_aside(dealing) == 0)
-        return CORPUS_TRAINING;
+        return SPLIT_TRAINING;
 
     int64_t place = permute(dealing->key, dealing->rows, row);
 
-    if (place < dealing->counts[CORPUS_TEST])
-        return CORPUS_TEST;
-    return place < count_aside(dealing) ? CORPUS_VALIDATION : CORPUS_TRAINING;
+    if (place < dealing->counts[SPLIT_TEST])
+        return SPLIT_TEST;
+    return place < count_aside(dealing) ? SPLIT_VALIDATION : SPLIT_TRAINING;
 }
 
 int64_t dealing_fingerprint(const struct dealing *dealing)

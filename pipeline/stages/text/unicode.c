@@ -1,4 +1,4 @@
-#include "pipeline/stages/wordpiece/unicode.h"
+#include "pipeline/stages/text/unicode.h"
 
 #include <stdlib.h>
 
