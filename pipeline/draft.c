@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/file.h"
 #include "pipeline/assignment.h"
 #include "pipeline/origin.h"
 #include "pipeline/variables.h"
@@ -196,8 +196,7 @@ static int check_variables(const cJSON *variables, struct pt_error *err)
 
 static void name_after_file(cJSON *draft, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    const char *file = slash ? slash + 1 : path;
+    const char *file = path_name(path);
     const char *dot = strrchr(file, '.');
     char stem[LONGEST_RECIPE_NAME + 1];
 

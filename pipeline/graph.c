@@ -2,7 +2,6 @@
 #include "pipeline/graph.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
 
@@ -88,7 +87,7 @@ static const cJSON *inheritance(const struct recipe *recipe, const struct recipe
 {
     const char *input = cJSON_GetStringValue(options_find(heir->options, option->inherit_from));
     struct pt_error unused;
-    int index = input && *input == '@' ? recipe_find_stage(recipe, input + 1, &unused) : -1;
+    int index = input_is_stage(input) ? recipe_find_stage(recipe, input + 1, &unused) : -1;
 
     return index < 0 ? NULL : json_member(recipe->stages[index].options, option->key);
 }

@@ -105,7 +105,7 @@ static void tell_input(struct explanation *explanation, struct change change)
 {
     const cJSON *options = explanation->stage->stage->options;
     const char *input = cJSON_GetStringValue(options_find(options, change.name));
-    const char *name = input && *input == '@' ? input + 1 : change.name;
+    const char *name = input_is_stage(input) ? input + 1 : change.name;
 
     buffer_print(&explanation->text, "its input '%s' %s", name, verb_for(change));
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/text.h"
+#include "base/encoding.h"
 
 #define FIELD(f) OPTION_FIELD(struct stage_settings, f), .omit_from_cache_key = true
 const struct option stage_settings_options[] = {
@@ -37,22 +37,14 @@ struct option stage_option(const struct option_variant *const *types)
 
 const char *stage_named_by(const struct option_leaf *leaf)
 {
-    if (leaf->option->type != OPTION_INPUT || leaf->value->valuestring[0] != '@')
+    if (leaf->option->type != OPTION_INPUT || !input_is_stage(leaf->value->valuestring))
         return NULL;
     return leaf->value->valuestring + 1;
 }
 
 int stage_check_path(const char *path, struct pt_error *err)
 {
-    const char *end = path + strlen(path);
-    uint32_t code;
-
-    for (const char *cursor = path; cursor < end;) {
-        size_t length = text_decode(cursor, (size_t)(end - cursor), &code);
-
-        if (length == 0)
-            return pt_reject(err, "the path %s is not UTF-8; rename the folder or file", path);
-        cursor += length;
-    }
+    if (encoding_valid_prefix(path, strlen(path)) < strlen(path))
+        return pt_reject(err, "the path %s is not UTF-8; rename the folder or file", path);
     return 0;
 }

@@ -42,6 +42,12 @@ struct stage_job {
     struct reporter *reporter;
 };
 
+/* For what every rank finds alike, and only the first should tell. NULL on the others. */
+static inline struct reporter *stage_teller(const struct stage_job *job)
+{
+    return job->rank == 0 ? job->reporter : NULL;
+}
+
 /* What a stage reads outside the store, for its cache key. Names are short, hold no folder, and
  * stay the same when the data moves: "trn_X.txt". */
 struct stage_sources;
@@ -60,16 +66,14 @@ int stage_sources_add_files(struct stage_sources *sources, const char *name, con
 int stage_sources_add_number(struct stage_sources *sources, const char *name, int64_t value,
                              struct pt_error *err);
 
-/* The resolved options of a stage that this one reads, so that a misfit shows before either runs.
- */
+/* The resolved options of a stage that this one reads, so that a misfit shows before any work. */
 const cJSON *stage_sources_options_of(const struct stage_sources *sources, const char *name);
 
 struct stage_type {
     struct option_variant variant;
     int version; /* raised when the same inputs come to give another output */
     enum stage_ranks ranks;
-    /* Its ranks have work for several threads, so on one machine they get the cores that are free.
-     */
+    /* Its ranks have work for several threads, so on one machine they get the free cores. */
     bool is_threaded;
     /* It runs a program of the user's. Its ranks are the recipe's alone to choose, it takes GPUs
      * only if its own resources name some, and it cannot hang before it has counted something. */
@@ -83,7 +87,7 @@ struct stage_type {
     int (*check)(const cJSON *options, struct pt_error *err);
 
     /* Optional. Lists what run reads through inputs that are paths, and refuses a missing file.
-     * Inputs that start with '@' are keyed already, and must be passed over. */
+     * Inputs that are stages are keyed already, and must be passed over. */
     int (*list_sources)(const cJSON *options, struct stage_sources *sources, struct pt_error *err);
 
     /* Optional. Refuses the finished output of the stage `name`, which this one reads, while long
@@ -116,6 +120,12 @@ extern const struct option stage_settings_options[];
 
 /* The option that describes a whole stage: one of types, plus the settings. */
 struct option stage_option(const struct option_variant *const *types);
+
+/* Whether an input, as written, is "@name" and not a path. Accepts NULL. */
+static inline bool input_is_stage(const char *input)
+{
+    return input != NULL && input[0] == '@';
+}
 
 /* For an input that is "@name", the name. NULL for a path, and for any other option. */
 const char *stage_named_by(const struct option_leaf *leaf);

@@ -94,7 +94,7 @@ static int add_input(const cJSON *input, struct stage_sources *sources, struct p
     const char *path = input->valuestring;
     char name[128];
 
-    if (path[0] == '@')
+    if (input_is_stage(path))
         return 0;
 
     snprintf(name, sizeof name, "inputs.%s", input->string);
@@ -134,7 +134,7 @@ static int add_code(const struct command_config *config, struct stage_sources *s
                     struct pt_error *err)
 {
     const char *directory = config->directory;
-    bool is_in_stage = directory[0] == '@';
+    bool is_in_stage = input_is_stage(directory);
 
     if (!is_in_stage && !path_is_folder(directory))
         return pt_reject(err, "directory: %s is not a folder; name one", directory);

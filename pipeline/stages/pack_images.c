@@ -17,7 +17,7 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
     struct pack_settings settings;
 
     options_fill(pack_options, options, &settings);
-    return settings.data[0] == '@' ? 0 : images_list_sources(settings.data, sources, err);
+    return input_is_stage(settings.data) ? 0 : images_list_sources(settings.data, sources, err);
 }
 
 static struct collection *open_collection(const struct collection_request *request,

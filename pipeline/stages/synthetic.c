@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/fence.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
@@ -124,17 +123,7 @@ static int write_samples(struct drawing *drawing, conveyor_step *draw, struct sp
  * together, and an attempt trusts none that an earlier one left. */
 static int write_unsynced(const char *path, const struct buffer *bytes, struct pt_error *err)
 {
-    if (fence_check(err) < 0)
-        return -1;
-
-    FILE *file = fopen(path, "we");
-
-    if (file == NULL)
-        return pt_fail_errno(err, "cannot create %s", path);
-
-    bool is_written = fwrite(bytes->data, 1, bytes->size, file) == bytes->size;
-
-    return fclose(file) == 0 && is_written ? 0 : pt_fail_errno(err, "cannot write %s", path);
+    return output_save_unsynced(path, bytes->data, bytes->size, err);
 }
 
 static int write_image(void *context, struct parcel parcel, struct pt_error *err)

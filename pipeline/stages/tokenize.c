@@ -76,7 +76,9 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
 
     if (corpus_list_sources(&request, sources, err) < 0)
         return -1;
-    return config.tokenizer[0] == '@' ? 0 : tokenizer_list_sources(config.tokenizer, sources, err);
+    return input_is_stage(config.tokenizer)
+               ? 0
+               : tokenizer_list_sources(config.tokenizer, sources, err);
 }
 
 static bool has_captions(const struct tokenizing *work)

@@ -20,7 +20,7 @@ static int list_pack_sources(const cJSON *options, struct stage_sources *sources
     const char *data = json_member(options, "data")->valuestring;
     char path[PATH_MAX];
 
-    if (*data == '@')
+    if (input_is_stage(data))
         return 0;
     if (path_format(path, error, "%s/text.txt", data) < 0 ||
         stage_sources_add_file(sources, "text.txt", path, error) < 0 ||

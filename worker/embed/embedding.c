@@ -55,11 +55,11 @@ int embedding_list_sources(const struct embed_config *config, struct stage_sourc
 {
     const char *table = config->text.texts;
 
-    if (table != NULL && *table == '@')
+    if (input_is_stage(table))
         return pt_reject(err, "texts: has to be a table's file, not a stage; give its path");
     if (table != NULL && stage_sources_add_file(sources, "texts", table, err) < 0)
         return pt_wrap(err, "texts");
-    if (*config->model == '@')
+    if (input_is_stage(config->model))
         return check_coming_model(config, stage_sources_options_of(sources, config->model + 1),
                                   err);
 

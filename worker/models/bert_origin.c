@@ -96,7 +96,7 @@ int bert_origin_list_sources(const cJSON *options, struct stage_sources *sources
     struct bert_shape shape;
     char path[PATH_MAX];
 
-    if (folder == NULL || folder[0] == '@')
+    if (folder == NULL || input_is_stage(folder))
         return 0;
     if (bert_shape_load(&shape, folder, err) < 0 ||
         path_format(path, err, "%s/config.json", folder) < 0)

@@ -182,7 +182,7 @@ int vit_folder_list_sources(const char *folder, hub_config_reader *describe,
 {
     char path[PATH_MAX];
 
-    if (folder == NULL || folder[0] == '@')
+    if (folder == NULL || input_is_stage(folder))
         return 0;
 
     cJSON *description = vit_folder_describe(folder, describe, err);

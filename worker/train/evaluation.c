@@ -38,7 +38,7 @@ static int open_saved(struct saved_model *saved, const struct evaluate_config *c
 int evaluation_list_sources(const struct evaluate_config *config, struct stage_sources *sources,
                             struct pt_error *err)
 {
-    if (*config->model == '@')
+    if (input_is_stage(config->model))
         return 0;
 
     struct saved_model saved = {0};

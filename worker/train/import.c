@@ -60,7 +60,7 @@ static int open_source(struct source *source, const struct import *import, struc
 int import_list_sources(const struct import *import, struct stage_sources *sources,
                         struct pt_error *err)
 {
-    if (import->path[0] == '@')
+    if (input_is_stage(import->path))
         return 0;
 
     struct source source = {0};

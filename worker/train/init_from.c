@@ -10,7 +10,7 @@
 
 int init_from_list_sources(const char *path, struct stage_sources *sources, struct pt_error *err)
 {
-    if (*path == '@')
+    if (input_is_stage(path))
         return 0;
 
     struct saved_model saved = {0};

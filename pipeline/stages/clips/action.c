@@ -6,9 +6,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "pipeline/stages/text/unicode.h"
 
 #define CHANGED_OBJECT "object_of_change"
-#define NO_BREAK_SPACE "\u00a0"
 #define NO_FRAME (-1)
 
 const char *const action_frame_keys[ACTION_FRAMES] = {"pre_frame", "pnr_frame", "post_frame"};
@@ -34,7 +34,7 @@ static int check_settings(const struct survey *survey, struct pt_error *err)
 
     if (strcmp(settings->frames, "all") != 0 || settings->start > 0 || settings->end > 0)
         reporter_warn(
-            survey_voice(survey),
+            survey_teller(survey),
             "each action names its three frames, which replace 'frames', 'start' and 'end'");
     return 0;
 }
@@ -72,7 +72,7 @@ static int report_missing(const struct action_file *file, struct pt_error *err)
                          "'videos' to the folder that holds them",
                          file->path, name, library->folder);
 
-    reporter_warn(survey_voice(file->survey),
+    reporter_warn(survey_teller(file->survey),
                   "actions left out because their clips, such as %.100s, are not in %s: %" PRId64
                   "; to use them, download those clips, or set 'videos' to a folder with all",
                   name, library->folder, file->counts[ACTION_CLIP_MISSING]);
@@ -95,7 +95,7 @@ int action_file_finish(struct action_file *file, struct pt_error *err)
         return pt_reject(err, "%s: has no action to train on%s; check that it is the right file",
                          file->path, buffer_text(left_out));
 
-    reporter_tell(survey_voice(survey), "%" PRId64 " actions are taken from %s%s",
+    reporter_tell(survey_teller(survey), "%" PRId64 " actions are taken from %s%s",
                   file->counts[ACTION_KEPT], survey->files.names[0], buffer_text(left_out));
     return 0;
 }

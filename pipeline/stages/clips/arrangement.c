@@ -81,7 +81,7 @@ static bool divide_by_names(const struct survey *survey)
 
     if (left_out > 0)
         reporter_tell(
-            survey_voice(survey),
+            survey_teller(survey),
             "clips that are neither for training nor for validation are left out: %" PRId64,
             left_out);
     return held_out != SPLIT_UNNAMED;
@@ -111,7 +111,7 @@ static int deal(const struct survey *survey, struct use *uses, struct pt_error *
     struct dealing dealing;
 
     if (share > 0 && videos == 1) {
-        reporter_tell(survey_voice(survey),
+        reporter_tell(survey_teller(survey),
                       "there is only one video, so none is set aside to validate");
         share = 0;
     }

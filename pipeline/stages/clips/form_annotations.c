@@ -69,7 +69,7 @@ static int sort_table(struct sorting *sorting, int32_t file, struct pt_error *er
     if (status < 0 && (err->kind != PT_BAD_INPUT || !is_other_json(&survey->files, file)))
         return add_way_out(err);
     if (status <= 0)
-        reporter_warn(survey_voice(survey),
+        reporter_warn(survey_teller(survey),
                       "%s is not taken for annotations, since it has no rows with a column that "
                       "names a video; set 'video_column' if it has",
                       name);
@@ -172,7 +172,7 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
     if (survey->job != NULL && survey_count(survey) == 0)
         return pt_reject(err, "%s: has no rows; add one for each clip", settings->data);
 
-    reporter_tell(survey_voice(survey), "%" PRId64 " clips are annotated in %s%s",
+    reporter_tell(survey_teller(survey), "%" PRId64 " clips are annotated in %s%s",
                   survey_count(survey), survey->files.names[0],
                   survey->files.count > 1 ? " and other files" : "");
     return 0;

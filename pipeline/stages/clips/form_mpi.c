@@ -55,8 +55,7 @@ static int find_still(struct reading *reading, const char *path, struct action *
         return pt_reject(err, "'%.60s...' is too long to name a file", path);
 
     memcpy(plain, path, strlen(path) + 1);
-    for (char *slash = plain; (slash = strchr(slash, '\\')) != NULL;)
-        *slash = '/';
+    name_turn_slashes(plain);
 
     if (add_moved_still(reading, path, action) || add_moved_still(reading, plain, action))
         return 0;

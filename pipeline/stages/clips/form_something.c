@@ -159,7 +159,7 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
         if (read_labels(survey, file, err) < 0)
             return -1;
 
-    reporter_tell(survey_voice(survey),
+    reporter_tell(survey_teller(survey),
                   "%" PRId64 " clips of Something-Something are labelled in %s%s%s",
                   survey_count(survey), survey->files.names[0], count > 1 ? " and " : "",
                   count > 1 ? survey->files.names[1] : "");

@@ -246,10 +246,10 @@ static int conclude(const struct listing *listing, struct pt_error *err)
                          listing->other_count > 0 ? ", only files such as " : "", first_other);
 
     if (listing->other_count > 0)
-        reporter_tell(survey_voice(survey), "other files are passed over: %" PRId64 ", from %s",
+        reporter_tell(survey_teller(survey), "other files are passed over: %" PRId64 ", from %s",
                       listing->other_count, first_other);
     if (listing->named_count > 0)
-        reporter_tell(survey_voice(survey),
+        reporter_tell(survey_teller(survey),
                       "%" PRId64 " of %" PRId64 " videos have no annotation and no " CAPTION_ENDING
                       " file, so their names are their captions: %s",
                       listing->named_count, survey_count(survey), buffer_text(&listing->example));

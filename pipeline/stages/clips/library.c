@@ -282,15 +282,13 @@ static bool is_url(const char *name)
     return rest > name && text_starts_with(rest, "://");
 }
 
-/* Annotations that were written on Windows have backslashes. */
 static int spell_plainly(char plain[PATH_MAX], const char *name, struct pt_error *err)
 {
     if (strlen(name) >= PATH_MAX / 2)
         return pt_reject(err, "'%.60s...' is too long to name a file; check 'video_column'", name);
 
     memcpy(plain, name, strlen(name) + 1);
-    for (char *slash = plain; (slash = strchr(slash, '\\')) != NULL;)
-        *slash = '/';
+    name_turn_slashes(plain);
     while (text_starts_with(plain, "./"))
         memmove(plain, plain + 2, strlen(plain + 2) + 1);
     return 0;
@@ -410,8 +408,7 @@ int library_note_all(struct library *library, struct pt_error *err)
     if (list(library, err) < 0)
         return -1;
 
-    for (int64_t i = 0; i < library->listing.count; i++)
-        library_note_source(library, library->listing.names[i]);
+    data_files_append_names(&library->listing, &library->sources);
     return 0;
 }
 

@@ -9,6 +9,7 @@
  * serve clip after clip, and are freed even after a failure. */
 #pragma once
 
+#include "pipeline/stages/outputs.h"
 #include "shard/index.h"
 #include "shard/set.h"
 
@@ -20,8 +21,8 @@
  * resized the frames. clips/choice.h makes the same request from it for another video. */
 #define CLIPS_EXTRACTION "extraction"
 /* Attributes, there only if all frames have the same size. */
-#define CLIPS_HEIGHT "height"
-#define CLIPS_WIDTH "width"
+#define CLIPS_HEIGHT IMAGES_HEIGHT
+#define CLIPS_WIDTH IMAGES_WIDTH
 /* Attributes that count over all splits. */
 #define CLIPS_FRAME_COUNT "frame_count"
 #define CLIPS_WITHOUT_CAPTION "clips_without_caption"

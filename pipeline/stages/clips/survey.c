@@ -14,11 +14,6 @@
 static const struct clip_form *const forms[] = {&ego4d_form, &mpi_form, &something_form,
                                                 &annotations_form, &videos_form};
 
-static bool is_stage(const char *input)
-{
-    return input != NULL && input[0] == '@';
-}
-
 static bool describes_table(const struct clip_settings *settings)
 {
     const char *options[] = {
@@ -71,7 +66,7 @@ static int open_library(struct survey *survey, struct pt_error *err)
     const char *videos = survey->settings->videos;
 
     library->job = survey->job;
-    if (is_stage(videos))
+    if (input_is_stage(videos))
         return 0;
 
     library->where = videos != NULL ? videos : survey->files.folder;
@@ -110,8 +105,7 @@ static int add_annotations(const struct data_files *files, struct stage_sources 
 {
     struct buffer names = {0};
 
-    for (int64_t i = 0; i < files->count; i++)
-        buffer_append(&names, files->names[i], strlen(files->names[i]) + 1);
+    data_files_append_names(files, &names);
 
     int result = stage_sources_add_files(sources, "the annotations", files->folder, &names, err);
 
@@ -124,7 +118,7 @@ static int add_sources(struct survey *survey, struct stage_sources *sources, str
     struct library *library = &survey->library;
 
     /* Annotations that do not exist yet may come to name any of the videos. */
-    if (is_stage(survey->settings->data)) {
+    if (input_is_stage(survey->settings->data)) {
         if (open_library(survey, err) < 0 || library_note_all(library, err) < 0)
             return -1;
     } else if (survey_make(survey, err) < 0) {
@@ -141,7 +135,8 @@ static int add_sources(struct survey *survey, struct stage_sources *sources, str
 int survey_list_sources(const struct clip_settings *settings, struct stage_sources *sources,
                         struct pt_error *err)
 {
-    if (is_stage(settings->data) && (settings->videos == NULL || is_stage(settings->videos)))
+    if (input_is_stage(settings->data) &&
+        (settings->videos == NULL || input_is_stage(settings->videos)))
         return 0;
 
     struct survey survey = {.settings = settings};

@@ -100,7 +100,7 @@ static inline int64_t survey_count(const struct survey *survey)
 }
 
 /* The one reporter that tells the user what was found, or NULL. */
-static inline struct reporter *survey_voice(const struct survey *survey)
+static inline struct reporter *survey_teller(const struct survey *survey)
 {
-    return survey->job != NULL ? survey_teller(survey->job) : NULL;
+    return survey->job != NULL ? stage_teller(survey->job) : NULL;
 }

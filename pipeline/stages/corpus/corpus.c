@@ -195,7 +195,7 @@ static int list_source(const struct corpus *corpus, enum corpus_part part,
 int corpus_list_sources(const struct corpus_request *request, struct stage_sources *sources,
                         struct pt_error *err)
 {
-    if (request->data[0] == '@')
+    if (input_is_stage(request->data))
         return 0;
     if (clips_are_in(request->data))
         return stage_sources_add_folder(sources, "clips", request->data, err);
@@ -279,8 +279,8 @@ int corpus_survey(struct corpus *corpus, const struct stage_job *job, struct pt_
     const struct corpus_source *labels = &corpus->sources[CORPUS_LABELS];
 
     corpus->reporter = job->reporter;
-    if (job->rank == 0 && corpus->request.side == CORPUS_TARGETS)
-        corpus->teller = job->reporter;
+    if (corpus->request.side == CORPUS_TARGETS)
+        corpus->teller = stage_teller(job);
     reporter_phase(job->reporter, "counting rows");
 
     int outcome = count_rows(corpus, err);

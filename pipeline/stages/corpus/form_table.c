@@ -56,7 +56,7 @@ static int find_names(struct corpus_source *source, const char *path, struct pt_
 {
     source->is_present = true;
     source->file.name = "the labels' names";
-    if (path == NULL || path[0] == '@')
+    if (path == NULL || input_is_stage(path))
         return 0;
 
     source->file.is_present = true;

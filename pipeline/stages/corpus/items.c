@@ -2,11 +2,11 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "pipeline/stages/text/digits.h"
 
 #define COMMENT '#'
 #define EXACT_DIGITS 15
-#define EXACT_LIMIT 0x1p53
 
 static bool is_blank(char character)
 {
@@ -66,12 +66,6 @@ bool item_to_truth(struct item item, bool *is_nonzero)
     return digits > 0 && points <= 1 && next == item.text + item.size;
 }
 
-/* "12.000" is twelve to some people, and twelve thousand to others. */
-static bool may_group_thousands(struct item item)
-{
-    return item.size > strlen(".000") && item.text[item.size - strlen(".000")] == '.';
-}
-
 bool item_to_integer(struct item item, int64_t *value)
 {
     size_t digits = 0;
@@ -82,10 +76,10 @@ bool item_to_integer(struct item item, int64_t *value)
     if (digits == item.size)
         return digits > 0;
 
-    if (!item_to_truth(item, &is_nonzero) || may_group_thousands(item))
+    if (!item_to_truth(item, &is_nonzero) || digits_may_group_thousands(item.text, item.size))
         return false;
 
-    double number = fmax(-EXACT_LIMIT, fmin(strtod(item.text, NULL), EXACT_LIMIT));
+    double number = fmax(-DIGITS_EXACT_LIMIT, fmin(strtod(item.text, NULL), DIGITS_EXACT_LIMIT));
 
     *value = (int64_t)number;
     return (double)*value == number;

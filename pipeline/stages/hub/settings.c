@@ -8,10 +8,10 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "pipeline/stages/text/unicode.h"
 
 #define PUBLIC_ENDPOINT "https://huggingface.co"
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     DEFAULT_TIMEOUT_S = 10

@@ -96,7 +96,7 @@ static int survey(struct arrays *arrays, const struct collection_request *reques
 {
     const struct data_files *files = request->files;
 
-    if (data_files_divide(request->files, survey_teller(request->job), err) < 0)
+    if (data_files_divide(request->files, stage_teller(request->job), err) < 0)
         return -1;
 
     arrays->shapes = memory_allocate((size_t)files->count, sizeof *arrays->shapes, err);

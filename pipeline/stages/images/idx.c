@@ -256,7 +256,7 @@ static int survey(struct idx_collection *idx, const struct collection_request *r
                   struct pt_error *err)
 {
     const struct data_files *files = request->files;
-    struct reporter *teller = survey_teller(request->job);
+    struct reporter *teller = stage_teller(request->job);
 
     if (data_files_divide(request->files, teller, err) < 0)
         return -1;

@@ -157,7 +157,7 @@ static int list_pictures(struct pictures *pictures, struct pt_error *err)
 
 static int survey(struct pictures *pictures, struct pt_error *err)
 {
-    struct reporter *teller = survey_teller(pictures->request.job);
+    struct reporter *teller = stage_teller(pictures->request.job);
 
     if (list_pictures(pictures, err) < 0)
         return -1;

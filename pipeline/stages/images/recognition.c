@@ -177,5 +177,5 @@ int recognise_data(struct data_files *files, enum data_form *form,
     if (data_files_list(files, settings->data, job, err) < 0 ||
         recognise_form(files, form, settings, job->reporter, err) < 0)
         return -1;
-    return keep_own(files, *form, settings->data, survey_teller(job), err);
+    return keep_own(files, *form, settings->data, stage_teller(job), err);
 }

@@ -32,8 +32,7 @@ static int add_sources_together(const struct data_files *files, struct stage_sou
 {
     struct buffer names = {0};
 
-    for (int64_t i = 0; i < files->count; i++)
-        buffer_append(&names, files->names[i], strlen(files->names[i]) + 1);
+    data_files_append_names(files, &names);
 
     int64_t fingerprint = hash_fingerprint(buffer_text(&names), names.size);
     int result = buffer_check(&names, err);

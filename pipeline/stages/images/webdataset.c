@@ -294,7 +294,7 @@ int webdataset_pack(const struct collection_request *request, struct pt_error *e
         .descriptor = -1,
     };
 
-    if (data_files_divide(request->files, survey_teller(request->job), err) < 0)
+    if (data_files_divide(request->files, stage_teller(request->job), err) < 0)
         return -1;
 
     int outcome = survey(&indexing, request, err) < 0 ? -1 : index_all(&indexing, err);

@@ -12,7 +12,6 @@
 
 #define BLOCK_BYTES (1 << 16)
 #define TAR_RECORD_BYTES 512
-#define GZIP_MAGIC "\x1f\x8b"
 
 struct archive_reader {
     const char *path;

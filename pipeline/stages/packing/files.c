@@ -217,6 +217,12 @@ int data_files_path(char path[PATH_MAX], const struct data_files *files, int64_t
     return path_format(path, err, "%s/%s", files->folder, files->names[index]);
 }
 
+void data_files_append_names(const struct data_files *files, struct buffer *names)
+{
+    for (int64_t i = 0; i < files->count; i++)
+        buffer_append(names, files->names[i], strlen(files->names[i]) + 1);
+}
+
 void data_files_free(struct data_files *files)
 {
     for (int64_t i = 0; i < files->count; i++)

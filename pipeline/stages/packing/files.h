@@ -38,10 +38,6 @@ static inline enum data_split data_files_split(const struct data_files *files, i
 
 int data_files_path(char path[PATH_MAX], const struct data_files *files, int64_t index,
                     struct pt_error *err);
+/* Appends each name and a NUL, as stage_sources_add_files takes them. */
+void data_files_append_names(const struct data_files *files, struct buffer *names);
 void data_files_free(struct data_files *files);
-
-/* Every rank makes the same survey, so only the first one tells what it finds. */
-static inline struct reporter *survey_teller(const struct stage_job *job)
-{
-    return job->rank == 0 ? job->reporter : NULL;
-}

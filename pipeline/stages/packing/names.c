@@ -70,6 +70,12 @@ const char *name_without_anchor(const char *name)
     return name;
 }
 
+void name_turn_slashes(char *name)
+{
+    for (char *slash = name; (slash = strchr(slash, '\\')) != NULL;)
+        *slash = '/';
+}
+
 enum data_split name_split_of_word(const char *word, size_t size)
 {
     while (size > 0 && isdigit((unsigned char)word[size - 1]))

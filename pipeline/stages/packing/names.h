@@ -16,6 +16,8 @@ bool name_is_tar(const char *name);
 bool name_is_archive(const char *name);
 /* An archive's member without "/", "./" or "../" before it. */
 const char *name_without_anchor(const char *name);
+/* For a path that Windows wrote: turns its backslashes into slashes. */
+void name_turn_slashes(char *name);
 
 /* For one whole word, which may end in digits: "train", "val2017". */
 enum data_split name_split_of_word(const char *word, size_t size);

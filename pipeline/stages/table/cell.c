@@ -1,14 +1,13 @@
 /* The part of table.h that reads a cell as one value. */
 #include "pipeline/stages/table/table.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "pipeline/stages/text/lines.h"
-
-#define EXACT_LIMIT 0x1p53
+#include "pipeline/stages/text/digits.h"
 
 int cell_wrap(const struct cell *cell, struct pt_error *err)
 {
@@ -53,14 +52,6 @@ int cell_number(const struct cell *cell, double *value, struct pt_error *err)
     return 0;
 }
 
-/* "12.000" is twelve to some people, and twelve thousand to others. */
-static bool may_group_thousands(const struct cell *cell)
-{
-    size_t group = strlen(".000");
-
-    return cell->kind == CELL_TEXT && cell->size > group && cell->text[cell->size - group] == '.';
-}
-
 int cell_integer(const struct cell *cell, int64_t min, int64_t max, int64_t *value,
                  struct pt_error *err)
 {
@@ -70,11 +61,11 @@ int cell_integer(const struct cell *cell, int64_t min, int64_t max, int64_t *val
         return 0;
     if (cell_number(cell, &number, err) < 0)
         return -1;
-    if (may_group_thousands(cell))
+    if (cell->kind == CELL_TEXT && digits_may_group_thousands(cell->text, cell->size))
         return reject_cell(cell, err, "'%s' may have a mark between thousands; write only digits",
                            cell->text);
 
-    bool is_whole = fabs(number) < EXACT_LIMIT && number == floor(number);
+    bool is_whole = fabs(number) < DIGITS_EXACT_LIMIT && number == floor(number);
 
     if (!is_whole || (int64_t)number < min || (int64_t)number > max)
         return reject_cell(cell, err, "'%s' has to be a whole number from %" PRId64 " to %" PRId64,

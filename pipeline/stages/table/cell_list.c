@@ -7,9 +7,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "pipeline/stages/table/literal.h"
+#include "pipeline/stages/text/unicode.h"
 
 #define ITEM_LIMIT 1000000
-#define NO_BREAK_SPACE "\u00a0"
 #define PYTHON_EMPTY_SET "set()"
 
 struct splitter {

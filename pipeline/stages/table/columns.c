@@ -5,8 +5,7 @@
 #include <utf8proc.h>
 
 #include "base/text.h"
-
-#define LONGEST_CHARACTER 4
+#include "pipeline/stages/text/unicode.h"
 
 /* Takes a character, as it counts in a name. At the end it stays, and returns 0. */
 static uint32_t take_folded(const char **text)
@@ -18,7 +17,7 @@ static uint32_t take_folded(const char **text)
         return (uint32_t)tolower((int)code);
     }
 
-    size_t size = text_decode(*text, LONGEST_CHARACTER, &code);
+    size_t size = text_decode(*text, UTF8_MOST_BYTES, &code);
 
     *text += size > 0 ? size : 1;
     if (code == 0xa0 || code == 0x200b || code == 0xfeff)

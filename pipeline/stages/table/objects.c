@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "pipeline/stages/table/literal.h"
-
-#define BYTE_ORDER_MARK "\ufeff"
+#include "pipeline/stages/text/unicode.h"
 
 /* Not "[Draft] Products", which is a title. */
 bool objects_start(const char *text)

@@ -21,6 +21,12 @@ struct map {
     size_t count;
 };
 
+/* Keys are in the order of their first numbers, and then of their second. Neither is negative. */
+static inline uint64_t map_pair_key(int32_t first, int32_t second)
+{
+    return (uint64_t)(uint32_t)first << 32 | (uint32_t)second;
+}
+
 /* The key's slot, or the free one that it would take. */
 static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 {

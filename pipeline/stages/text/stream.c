@@ -11,7 +11,6 @@
 #include "base/memory.h"
 
 #define CHUNK_BYTES (1 << 16)
-#define GZIP_MAGIC "\x1f\x8b"
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 enum packing {

@@ -6,6 +6,8 @@
 
 #include "base/buffer.h"
 
+#define GZIP_MAGIC "\x1f\x8b"
+
 struct stream;
 
 struct stream *stream_open(const char *path, struct pt_error *err);

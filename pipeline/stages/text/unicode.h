@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define UTF8_MOST_BYTES 4
+#define NO_BREAK_SPACE "\u00a0"
+#define BYTE_ORDER_MARK "\ufeff"
 
 /* Whole characters, with no NUL among them and perhaps none after them. */
 struct text_span {
@@ -41,6 +43,11 @@ static inline int32_t character_code(const char *character)
     for (size_t i = 1; i < size; i++)
         code = code << 6 | (character[i] & 0x3f);
     return code;
+}
+
+static inline bool is_ascii_letter(unsigned byte)
+{
+    return (byte | ('a' - 'A')) - 'a' < 26;
 }
 
 /* Returns the end of the run of ASCII letters that starts the text, or some place within its last

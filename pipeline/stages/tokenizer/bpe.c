@@ -85,11 +85,6 @@ void bpe_spell(const char *token, struct buffer *bytes)
     }
 }
 
-static uint64_t pair_key(int32_t left, int32_t right)
-{
-    return (uint64_t)(uint32_t)left << 32 | (uint32_t)right;
-}
-
 static int find_part(const struct vocabulary *vocabulary, const char *token, size_t size,
                      int32_t *id, struct pt_error *err)
 {
@@ -120,7 +115,7 @@ int bpe_add_pair(struct bpe *bpe, const struct vocabulary *vocabulary, struct te
     memcpy(joined, left.start, left_size);
     memcpy(joined + left_size, right.start, right_size);
     if (find_part(vocabulary, joined, left_size + right_size, &merge.joined, err) < 0 ||
-        map_set(&bpe->ranks, pair_key(merge.left, merge.right), rank, err) < 0)
+        map_set(&bpe->ranks, map_pair_key(merge.left, merge.right), rank, err) < 0)
         return -1;
 
     buffer_append(&bpe->merges, &merge, sizeof merge);
@@ -152,10 +147,10 @@ static uint64_t candidate_at(const struct merging *merging, int32_t position)
     if (left->next == NO_SYMBOL)
         return NO_CANDIDATE;
 
-    uint64_t key = pair_key(left->id, merging->symbols[left->next].id);
+    uint64_t key = map_pair_key(left->id, merging->symbols[left->next].id);
     int32_t rank = map_get(&merging->bpe->ranks, key);
 
-    return rank != MAP_ABSENT ? pair_key(rank, position) : NO_CANDIDATE;
+    return rank != MAP_ABSENT ? map_pair_key(rank, position) : NO_CANDIDATE;
 }
 
 static uint64_t lesser(uint64_t one, uint64_t other)

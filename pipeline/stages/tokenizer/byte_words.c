@@ -2,9 +2,6 @@
 
 #include "base/memory.h"
 
-/* Set in every lower-case ASCII letter. */
-#define ASCII_LOWER_BIT 0x20
-
 enum character_class {
     OTHER,
     LETTER,
@@ -29,7 +26,7 @@ static inline enum character_class class_of(const char *character)
 {
     unsigned byte = (unsigned char)*character;
 
-    if ((byte | ASCII_LOWER_BIT) - 'a' < 26)
+    if (is_ascii_letter(byte))
         return LETTER;
     if (byte == ' ')
         return SPACE;

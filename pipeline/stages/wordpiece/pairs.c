@@ -7,11 +7,6 @@ struct claim {
     uint64_t key;
 };
 
-static uint64_t key_of(int32_t left, int32_t right)
-{
-    return (uint64_t)left << 32 | (uint32_t)right;
-}
-
 static struct pair *pair_at(const struct pairs *pairs, int32_t index)
 {
     return (struct pair *)pairs->all.data + index;
@@ -24,7 +19,7 @@ static bool comes_first(struct claim one, struct claim other)
 
 static int queue_push(struct buffer *queue, const struct pair *pair, struct pt_error *err)
 {
-    struct claim claim = {pair->count, key_of(pair->left, pair->right)};
+    struct claim claim = {pair->count, map_pair_key(pair->left, pair->right)};
     size_t place = queue->size / sizeof claim;
 
     if (claim.count == 0)
@@ -65,7 +60,7 @@ static struct claim queue_pop(struct buffer *queue)
 int pairs_gain(struct pairs *pairs, int32_t left, int32_t right, int32_t word, int64_t count,
                struct pt_error *err)
 {
-    int32_t index = map_intern(&pairs->by_tokens, key_of(left, right), err);
+    int32_t index = map_intern(&pairs->by_tokens, map_pair_key(left, right), err);
     struct pair unseen = {left, right, .last_sighting = NO_SIGHTING};
 
     if (index < 0)
@@ -90,7 +85,7 @@ int pairs_gain(struct pairs *pairs, int32_t left, int32_t right, int32_t word, i
 
 void pairs_lose(struct pairs *pairs, int32_t left, int32_t right, int64_t count)
 {
-    pair_at(pairs, map_get(&pairs->by_tokens, key_of(left, right)))->count -= count;
+    pair_at(pairs, map_get(&pairs->by_tokens, map_pair_key(left, right)))->count -= count;
 }
 
 static int queue_risen(struct pairs *pairs, struct pt_error *err)

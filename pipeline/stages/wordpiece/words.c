@@ -2,16 +2,13 @@
 
 #include "pipeline/stages/wordpiece/character.h"
 
-/* Set in every lower-case ASCII letter. */
-#define ASCII_LOWER_BIT 0x20
-
 /* Normalized text holds no control characters, so the rest of ASCII is blank or punctuation. */
 static bool is_in_word(const char *character)
 {
     unsigned byte = (unsigned char)*character;
 
     if (byte < 0x80)
-        return (byte | ASCII_LOWER_BIT) - 'a' < 26 || byte - '0' < 10;
+        return is_ascii_letter(byte) || byte - '0' < 10;
     return character_role(character_code(character)) != CHARACTER_PUNCTUATION;
 }
 

@@ -75,7 +75,7 @@ int gpt_origin_check_team(const cJSON *options, struct gpt_sizes usual, int64_t 
     struct gpt_config config = read_config(options);
     struct gpt_shape shape = new_shape(&config, usual);
 
-    if (config.pretrained != NULL && config.pretrained[0] == '@')
+    if (input_is_stage(config.pretrained))
         return 0;
     if (config.pretrained != NULL && gpt_shape_load(&shape, config.pretrained, err) < 0)
         return -1;
@@ -134,7 +134,7 @@ int gpt_origin_list_sources(const cJSON *options, struct stage_sources *sources,
     struct gpt_shape shape;
     char path[PATH_MAX];
 
-    if (folder == NULL || folder[0] == '@')
+    if (folder == NULL || input_is_stage(folder))
         return 0;
     if (gpt_shape_load(&shape, folder, err) < 0 ||
         path_format(path, err, "%s/" HUB_CONFIG_NAME, folder) < 0)

@@ -199,7 +199,8 @@ struct import pretrained_encoder_import(const char *folder, const char *file)
 {
     /* A folder that cannot be read has been refused by now, and a stage is not opened yet. */
     struct pt_error ignored;
-    cJSON *description = folder[0] != '@' ? pretrained_encoder_describe(folder, &ignored) : NULL;
+    cJSON *description =
+        input_is_stage(folder) ? NULL : pretrained_encoder_describe(folder, &ignored);
     bool is_clip = describes_clip(description);
 
     cJSON_Delete(description);
