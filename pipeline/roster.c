@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -244,13 +243,14 @@ static int read_record(const cJSON *document, struct record *record, struct pt_e
     if (json_check_document(document, RECORD_FORMAT, RECORD_VERSION, err) < 0)
         return -1;
 
-    *record = (struct record){
-        json_get_string(document, "run", err),    json_get_string(document, "inode", err),
-        json_get_string(document, "home", err),   json_get_string(document, "planned", err),
-        json_get_string(document, "linked", err),
-    };
-    return record->run && record->inode && record->home && record->planned && record->linked ? 0
-                                                                                             : -1;
+    record->run = json_get_string(document, "run", err);
+    record->inode = json_get_string(document, "inode", err);
+    record->home = json_get_string(document, "home", err);
+    record->planned = json_get_string(document, "planned", err);
+    record->linked = json_get_string(document, "linked", err);
+    if (!record->run || !record->inode || !record->home || !record->planned || !record->linked)
+        return -1;
+    return 0;
 }
 
 static int count_record(void *context, const char *path, const struct stat *status,

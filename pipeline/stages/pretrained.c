@@ -1,7 +1,5 @@
 #include "pipeline/stages/stages.h"
 
-#include <string.h>
-
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"

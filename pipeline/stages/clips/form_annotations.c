@@ -136,9 +136,9 @@ static int keep_annotations(struct survey *survey, bool is_certain, struct pt_er
 
     if (files->is_one_file) {
         const char *name = files->names[0];
+        bool may_be_table = is_table(name) || name_ends_with(name, ".txt");
 
-        return is_certain || is_table(name) || name_ends_with(name, ".txt") ? 0
-                                                                            : CLIP_FORM_DECLINED;
+        return is_certain || may_be_table ? 0 : CLIP_FORM_DECLINED;
     }
 
     struct sorting sorting = {

@@ -3,7 +3,6 @@
  * labels, and the rest only name classes. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "pipeline/stages/clips/rows.h"

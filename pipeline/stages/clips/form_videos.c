@@ -130,12 +130,12 @@ static int keep_text(struct listing *listing, const struct archive_member *membe
 static int list_member(void *context, const struct archive_member *member, struct pt_error *err)
 {
     struct listing *listing = context;
+    struct library *library = &listing->survey->library;
 
     if (name_is_stray(member->name))
         return 0;
     if (!member->is_link && name_is_video(member->name))
-        return library_add_member(&listing->survey->library, listing->archive, member, err) < 0 ? -1
-                                                                                                : 0;
+        return library_add_member(library, listing->archive, member, err) < 0 ? -1 : 0;
     if (!member->is_link && name_ends_with(member->name, CAPTION_ENDING) &&
         member->size <= MOST_CAPTION_BYTES)
         return keep_text(listing, member, err);

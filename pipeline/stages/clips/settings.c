@@ -69,8 +69,7 @@ const struct option clip_options[] = {
 
     {FIELD(skip_broken), .type = OPTION_INTEGER, .preset = "0", .min = 0, .max = 1e6,
      .help = "Leave out up to so many clips whose video or record is missing or broken, and list "
-             "them in "
-             "skipped.txt. One more fails the stage."},
+             "them in skipped.txt. One more fails the stage."},
     {FIELD(most_pixels), .type = OPTION_INTEGER, .preset = "67108864", .min = 1,
      .max = VIDEO_MOST_PIXELS,
      .help = "A video with more pixels in a frame counts as broken, and is not decoded."},

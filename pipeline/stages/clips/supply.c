@@ -31,11 +31,13 @@ int supply_want(struct supply *supply, int32_t video, struct pt_error *err)
         map_get(&supply->wanted, (uint64_t)video) != MAP_ABSENT)
         return 0;
 
-    buffer_append(&supply->unpacked, &(struct unpacked_video){.video = video},
-                  sizeof(struct unpacked_video));
-    return map_intern(&supply->wanted, (uint64_t)video, err) < 0
-               ? -1
-               : buffer_check(&supply->unpacked, err);
+    struct unpacked_video unpacked = {.video = video};
+
+    if (map_intern(&supply->wanted, (uint64_t)video, err) < 0)
+        return -1;
+
+    buffer_append(&supply->unpacked, &unpacked, sizeof unpacked);
+    return buffer_check(&supply->unpacked, err);
 }
 
 /* Replaces the spool. */

@@ -73,9 +73,9 @@ void survey_free(struct survey *survey);
 int32_t survey_find_json(const struct survey *survey, const char *stem, bool is_certain);
 /* Drops all files but those, which rise, and makes them the annotations. */
 void survey_keep_annotations(struct survey *survey, const int32_t *files, size_t count);
-/* Looks beside a file, and then beside its folder, for a folder with one of the names, which end
- * with NULL. Unless 'videos' is set, the library then starts there. Returns whether either holds.
- */
+/* Unless 'videos' is set, starts the library at a folder with one of the names, which end with
+ * NULL. It is looked for beside the file, and then beside the file's folder. Returns false if there
+ * is neither the option nor such a folder. */
 bool survey_find_videos(struct survey *survey, int32_t file, const char *const *names);
 
 /* A clip of that video with the recipe's window, in no split. */

@@ -25,10 +25,10 @@ int layout_take_count(struct corpus *corpus, enum corpus_part part, enum data_ne
                       struct pt_error *err)
 {
     struct corpus_source *source = &corpus->sources[part];
+    const char *folder = corpus->request.data;
     struct label_shape shape;
 
-    if (data_file_find(&source->counted_by, corpus->request.data, names[part].labels, need, err) <
-        0)
+    if (data_file_find(&source->counted_by, folder, names[part].labels, need, err) < 0)
         return -1;
     if (!source->counted_by.is_present)
         return 0;

@@ -1,5 +1,4 @@
-/* pipeline/stages/images/array_file.h - the samples of one .npy file, which may dwarf the memory.
- */
+/* pipeline/stages/images/array_file.h - the samples of an .npy file, which may dwarf memory. */
 #pragma once
 
 #include "image/npy.h"

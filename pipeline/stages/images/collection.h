@@ -1,7 +1,6 @@
 /* pipeline/stages/images/collection.h - samples that can be counted first, and read in any order.
  *
- * They are numbered from 0: those for training, and then those of the data's own validation split.
- */
+ * They are numbered from 0: those for training, then those of the data's own validation split. */
 #pragma once
 
 #include "pipeline/stages/images/settings.h"

@@ -108,7 +108,7 @@ static int number_classes(struct picture *pictures, int64_t count, int depth, st
                           struct pt_error *err)
 {
     struct membership *members = memory_allocate((size_t)count, sizeof *members, err);
-    int64_t class = -1;
+    int64_t number = -1;
 
     if (members == NULL)
         return -1;
@@ -120,9 +120,9 @@ static int number_classes(struct picture *pictures, int64_t count, int depth, st
     for (int64_t i = 0; i < count; i++) {
         if (i == 0 || compare_memberships(&members[i - 1], &members[i]) != 0) {
             name_append_line(names, members[i].class.text, members[i].class.size);
-            class ++;
+            number++;
         }
-        members[i].picture->class = class;
+        members[i].picture->class = number;
     }
 
     free(members);

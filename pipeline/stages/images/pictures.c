@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "pipeline/stages/images/array_file.h"
 #include "pipeline/stages/images/folders.h"
 #include "pipeline/stages/images/recognition.h"

@@ -15,8 +15,7 @@ enum data_form name_form(const char *name)
 {
     static const char *const idx[] = {"idx3-ubyte", "idx3-ubyte.gz", "idx4-ubyte", "idx4-ubyte.gz",
                                       NULL};
-    /* Pictures that ptflow cannot decode are among them, so that they are refused and not missed.
-     */
+    /* Some of these cannot be decoded, and are listed so as to be refused and not missed. */
     static const char *const images[] = {".jpg",  ".jpeg", ".jpe",  ".jfif", ".png",
                                          ".bmp",  ".gif",  ".webp", ".tif",  ".tiff",
                                          ".heic", ".avif", NULL};

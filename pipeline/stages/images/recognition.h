@@ -11,8 +11,7 @@
 enum data_form name_form(const char *name);
 
 /* Lists the files and decides their form: the recipe's, that of one file's content, or that of most
- * files' names. Images keep all files, since any may be one; the other forms keep only their own.
- */
+ * files' names. Images keep all files, since any may be one; other forms keep only their own. */
 int recognise_data(struct data_files *files, enum data_form *form,
                    const struct pack_settings *settings, const struct stage_job *job,
                    struct pt_error *err);

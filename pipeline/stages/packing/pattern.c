@@ -1,7 +1,6 @@
 #include "pipeline/stages/packing/pattern.h"
 
 #include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

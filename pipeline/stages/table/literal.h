@@ -3,8 +3,6 @@
 
 #include "base/buffer.h"
 
-#define WHITE_SPACE " \t\r\n"
-
 static inline bool is_white_space(char character)
 {
     return character == ' ' || character == '\t' || character == '\r' || character == '\n';

@@ -5,7 +5,6 @@
  * pieces. Each step stops once the row has overflowed. */
 #include "pipeline/stages/tokenizer/parts.h"
 
-#include "base/memory.h"
 #include "pipeline/stages/tokenizer/byte_words.h"
 #include "pipeline/stages/wordpiece/words.h"
 

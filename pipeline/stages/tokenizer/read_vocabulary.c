@@ -56,10 +56,9 @@ int read_vocabulary_object(struct tokenizer *tokenizer, const cJSON *object, str
     }
 
     free(tokens);
-    if (result < 0)
-        return -1;
-    return tokenizer->model == MODEL_BPE ? bpe_start(&tokenizer->bpe, &tokenizer->vocabulary, err)
-                                         : 0;
+    if (result >= 0 && tokenizer->model == MODEL_BPE)
+        result = bpe_start(&tokenizer->bpe, &tokenizer->vocabulary, err);
+    return result < 0 ? -1 : 0;
 }
 
 /* A token's id is its line, so a blank line takes one too, unless no token follows it. */

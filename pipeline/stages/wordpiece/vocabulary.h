@@ -32,8 +32,8 @@ const char *vocabulary_token(const struct vocabulary *vocabulary, int32_t id, si
 /* False for an id that is only taken up. */
 bool vocabulary_uses(const struct vocabulary *vocabulary, int32_t id);
 
-/* The longest token that is the prefix and then a start of text, which moves past it; or NO_TOKEN.
- */
+/* The longest token that is the prefix followed by a start of text, or NO_TOKEN. Moves text past
+ * that start. */
 int32_t vocabulary_take_longest(const struct vocabulary *vocabulary, const char *prefix,
                                 struct text_span *text);
 

@@ -17,7 +17,6 @@ struct text_span word_first(struct text_span text);
 
 bool word_is_too_long(struct text_span word);
 
-/* Takes the longest token again and again. Returns the count of pieces, or 0 for an unknown word.
- */
+/* Takes the longest token again and again. Returns the count of pieces, or 0 if it is unknown. */
 int word_cut(const struct vocabulary *vocabulary, struct text_span word,
              int32_t pieces[WORD_MOST_CHARACTERS]);
