@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "pipeline/stages/packing/pattern.h"
+#include "pipeline/store.h"
 #include "pipeline/tree.h"
 
 struct listing {
@@ -105,40 +106,45 @@ static void sort_names(struct data_files *files)
     close_gaps(files);
 }
 
-static int list(struct listing *listing, const char *written, struct pt_error *err)
+/* A store may lie among the data, and a key has to pass over it as the stage does. */
+static int find_store(char store[PATH_MAX], const char *folder, const struct stage_job *job,
+                      struct pt_error *err)
 {
-    struct data_files *files = listing->files;
-    char data[PATH_MAX];
-    int result;
+    char entry[PATH_MAX];
 
-    if (path_absolute(data, NULL, written, err) < 0 ||
-        data_files_find_folder(files->folder, data, err) < 0)
-        return -1;
+    /* Only $PTFLOW_STORE matters here, since a store beside the runs is known by its name. */
+    if (job == NULL)
+        return store_locate(store, folder, err);
 
-    if (path_exists(data)) {
-        files->is_one_file = !path_is_folder(data);
-        result = add_path(listing, data, err);
-    } else {
-        const char *pattern = data + strlen(files->folder);
-
-        result = pattern_visit(files->folder, pattern + (*pattern == '/'), add_path, listing, err);
-    }
-
-    sort_names(files);
-    return result;
+    path_parent(entry, job->output);
+    path_parent(store, entry);
+    return 0;
 }
 
 int data_files_list(struct data_files *files, const char *data, const struct stage_job *job,
                     struct pt_error *err)
 {
-    char entry[PATH_MAX];
-    char store[PATH_MAX] = "";
+    char path[PATH_MAX];
+    char store[PATH_MAX];
+    struct listing listing = {files, store, job != NULL ? job->reporter : NULL};
+    int result;
 
-    if (job != NULL) {
-        path_parent(entry, job->output);
-        path_parent(store, entry);
+    if (path_absolute(path, NULL, data, err) < 0 ||
+        data_files_find_folder(files->folder, path, err) < 0 ||
+        find_store(store, files->folder, job, err) < 0)
+        return -1;
+
+    if (path_exists(path)) {
+        files->is_one_file = !path_is_folder(path);
+        result = add_path(&listing, path, err);
+    } else {
+        const char *pattern = path + strlen(files->folder);
+
+        result = pattern_visit(files->folder, pattern + (*pattern == '/'), add_path, &listing, err);
     }
-    return list(&(struct listing){files, store, job != NULL ? job->reporter : NULL}, data, err);
+
+    sort_names(files);
+    return result;
 }
 
 static bool is_packed_copy(const char *name, const char *plain)

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -151,6 +152,26 @@ START_TEST(a_key_of_clips_covers_just_the_videos_that_are_named)
 }
 END_TEST
 
+START_TEST(a_store_among_the_videos_is_not_taken_for_data)
+{
+    struct pt_error err;
+    struct stage_sources sources = {0};
+    cJSON *options = resolve_options(&extract_frames_stage, "{'data': 'data'}");
+
+    test_write_text("data/a.mp4", "");
+    test_write_text("data/shelf/output/trn-000000.tar", "");
+    test_write_text("data/shelf/output/trn-000001.tar", "");
+
+    setenv("PTFLOW_STORE", "data/shelf", true);
+    assert_ok(extract_frames_stage.list_sources(options, &sources, &err));
+    unsetenv("PTFLOW_STORE");
+    ck_assert_str_eq(buffer_text(&sources.listed), "the videos in data/: a.mp4|");
+
+    buffer_free(&sources.listed);
+    cJSON_Delete(options);
+}
+END_TEST
+
 START_TEST(a_missing_file_is_refused_before_anything_runs)
 {
     struct pt_error err;
@@ -192,5 +213,6 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_pattern_of_many_files_is_keyed_by_their_folder);
     tcase_add_loop_test(cases, a_key_of_clips_covers_just_the_videos_that_are_named, 0,
                         COUNT_OF(clip_listings));
+    tcase_add_test(cases, a_store_among_the_videos_is_not_taken_for_data);
     tcase_add_test(cases, a_missing_file_is_refused_before_anything_runs);
 }
