@@ -1,6 +1,7 @@
 /* Reading options that are resolved already. */
 #include "base/options.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,6 +18,17 @@ struct option_choice options_choice(const struct option_variant *const *variants
         }
     }
     return choice;
+}
+
+size_t options_index(const char *const *choices, const char *resolved)
+{
+    size_t index = 0;
+
+    while (choices[index] && strcmp(choices[index], resolved) != 0)
+        index++;
+
+    assert(choices[index]);
+    return index;
 }
 
 static double number_or_zero(const cJSON *value)

@@ -49,6 +49,8 @@ struct option {
     bool is_word;
     /* A string that may also be given as a list, which it then spells in JSON. */
     bool may_be_list;
+    /* All that a string may be; ends with NULL. */
+    const char *const *choices;
 
     /* Integers, reals and ranges; inclusive unless below_max. Both zero for no bounds. */
     bool below_max;
@@ -104,6 +106,9 @@ void options_fill(const struct option *table, const cJSON *resolved, void *confi
 /* The type that a resolved variant names. */
 struct option_choice options_choice(const struct option_variant *const *variants,
                                     const cJSON *resolved);
+
+/* The place of a resolved string among its option's choices. */
+size_t options_index(const char *const *choices, const char *resolved);
 
 /* The value at a dotted path ("model.layers", "argv.0"), or NULL. */
 cJSON *options_find(const cJSON *resolved, const char *path);

@@ -25,15 +25,34 @@ static void describe_number(const struct option *option, const char *noun, struc
     json_print_number(out, option->max);
 }
 
+static const char *separator_before(size_t index, bool is_last)
+{
+    if (index == 0)
+        return "";
+    return is_last ? " or " : ", ";
+}
+
+static void describe_string(const struct option *option, struct buffer *out)
+{
+    const char *const *choices = option->choices;
+
+    if (!choices) {
+        buffer_print(out, "a string%s%s", option->is_word ? " or a number" : "",
+                     option->may_be_list ? " or a list" : "");
+        return;
+    }
+
+    for (size_t i = 0; choices[i]; i++)
+        buffer_print(out, "%s\"%s\"", separator_before(i, !choices[i + 1]), choices[i]);
+}
+
 static void describe_variant(const struct option *option, struct buffer *out)
 {
     buffer_print(out, "an object whose type is ");
 
-    for (size_t i = 0; option->variants[i]; i++) {
-        const char *separator = option->variants[i + 1] ? ", " : " or ";
-
-        buffer_print(out, "%s%s", i ? separator : "", option->variants[i]->name);
-    }
+    for (size_t i = 0; option->variants[i]; i++)
+        buffer_print(out, "%s%s", separator_before(i, !option->variants[i + 1]),
+                     option->variants[i]->name);
 }
 
 void options_describe(const struct option *option, struct buffer *out)
@@ -49,8 +68,7 @@ void options_describe(const struct option *option, struct buffer *out)
         describe_number(option, "a number", out);
         break;
     case OPTION_STRING:
-        buffer_print(out, "a string%s%s", option->is_word ? " or a number" : "",
-                     option->may_be_list ? " or a list" : "");
+        describe_string(option, out);
         break;
     case OPTION_RANGE:
         describe_number(option, "an integer", out);

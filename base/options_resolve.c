@@ -139,6 +139,20 @@ static int spell_out(const cJSON *value, const struct place *place, struct pt_er
     return result;
 }
 
+static int check_choice(const struct option *option, const char *text, const struct place *place,
+                        struct pt_error *err)
+{
+    struct suggestion suggestion = {.wrong = text};
+
+    for (const char *const *choice = option->choices; *choice; choice++) {
+        if (strcmp(*choice, text) == 0)
+            return 0;
+        suggestion_offer(&suggestion, *choice);
+    }
+    return pt_reject(err, "%s: cannot be '%.100s'; %s", place->path, text,
+                     suggestion_text(&suggestion));
+}
+
 static int resolve_text(const struct option *option, const cJSON *value, const struct place *place,
                         struct pt_error *err)
 {
@@ -153,6 +167,8 @@ static int resolve_text(const struct option *option, const cJSON *value, const s
 
     if (option->type == OPTION_INPUT && (*text == '\0' || (option->stage_only && *text != '@')))
         return refuse(option, value, place, err);
+    if (option->choices && check_choice(option, text, place, err) < 0)
+        return -1;
 
     cJSON_AddStringToObject(place->parent, place->name, text);
     return 0;

@@ -34,16 +34,11 @@ struct resizer {
     float *sums;     /* [row_values] */
 };
 
-int image_filter_named(const char *name, enum image_filter *filter, struct pt_error *err)
-{
-    if (strcmp(name, "bilinear") == 0)
-        *filter = IMAGE_BILINEAR;
-    else if (strcmp(name, "bicubic") == 0)
-        *filter = IMAGE_BICUBIC;
-    else
-        return pt_reject(err, "'%s' is not known; choose bilinear or bicubic", name);
-    return 0;
-}
+const char *const image_filter_names[] = {
+    [IMAGE_BILINEAR] = "bilinear",
+    [IMAGE_BICUBIC] = "bicubic",
+    NULL,
+};
 
 /* The cubic is Keys', with a = -0.5. */
 static double filter_weight(enum image_filter filter, double distance)

@@ -15,8 +15,8 @@ struct image_resizing {
     enum image_filter filter;
 };
 
-/* "bilinear" or "bicubic"; another name is bad input. */
-int image_filter_named(const char *name, enum image_filter *filter, struct pt_error *err);
+/* By enum image_filter; ends with NULL. */
+extern const char *const image_filter_names[];
 
 /* Keeps the type and the channels. from and to are different images. */
 int image_resize(const struct image *from, const struct image_resizing *resizing, struct image *to,

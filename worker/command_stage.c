@@ -25,9 +25,9 @@ static const struct option command_options[] = {
     {FIELD(directory), .type = OPTION_INPUT, .preset = "\".\"",
      .help = "Where the program starts; the recipe's folder unless given. Its content is not "
              "keyed, unless it is a stage's."},
-    {FIELD(leave_signal), .type = OPTION_STRING, .preset = "\"SIGTERM\"",
-     .omit_from_cache_key = true,
-     .help = "What asks the program to save and leave: SIGTERM, SIGINT, SIGUSR1 or SIGUSR2."},
+    {FIELD(leave_signal), .type = OPTION_STRING, .choices = program_leave_signals,
+     .preset = "\"SIGTERM\"", .omit_from_cache_key = true,
+     .help = "What asks the program to save and leave."},
     {0},
 };
 
@@ -82,8 +82,7 @@ static int check(const cJSON *options, struct pt_error *err)
 
     cJSON *variables = words_define(&config, &(struct word_values){"", "", "", ""}, err);
     bool is_sound = variables != NULL && check_argv(config.argv, variables, err) == 0 &&
-                    check_env(config.env, variables, err) == 0 &&
-                    program_leave_signal(config.leave_signal, err) > 0;
+                    check_env(config.env, variables, err) == 0;
 
     cJSON_Delete(variables);
     return is_sound ? 0 : -1;

@@ -5,6 +5,8 @@
 #include "worker/stages.h"
 #include "worker/train/precision.h"
 
+static const char *const features[] = {EMBED_POOLED, EMBED_TOKENS, NULL};
+
 #define FIELD(f) OPTION_FIELD(struct embed_config, f)
 #define TEXT_FIELD(f) .key = #f, .offset = offsetof(struct embed_config, text.f)
 static const struct option embed_options[] = {
@@ -19,13 +21,13 @@ static const struct option embed_options[] = {
      .help = "A table with the columns name and text, and a row for each image or video."},
     {TEXT_FIELD(captions), .type = OPTION_BOOLEAN, .preset = "false",
      .help = "Gives each frame the first caption of its clip as its text."},
-    {FIELD(features), .type = OPTION_STRING, .preset = "\"" EMBED_POOLED "\"",
+    {FIELD(features), .type = OPTION_STRING, .choices = features, .preset = "\"" EMBED_POOLED "\"",
      .help = "\"" EMBED_POOLED "\" for one vector to an image, or \"" EMBED_TOKENS
              "\" for one to each of its tokens."},
     {FIELD(batch_size), .type = OPTION_INTEGER, .preset = "32", .min = 1, .max = 1 << 16,
      .omit_from_cache_key = true,
      .help = "Images that each rank takes through the model at once. Changes only rounding."},
-    {FIELD(precision), .type = OPTION_STRING, .preset = "\"auto\"",
+    {FIELD(precision), .type = OPTION_STRING, .choices = precision_names, .preset = "\"auto\"",
      .help = "As for evaluate. The file holds fp32 in any case."},
     {0},
 };
@@ -39,12 +41,7 @@ static int check(const cJSON *options, struct pt_error *err)
         return pt_reject(err, "text, texts and captions each give the images' text; keep one");
     if (config.text.text != NULL && *config.text.text == '\0')
         return pt_reject(err, "text: is empty; give one, or leave this out to embed without text");
-    if (strcmp(config.features, EMBED_POOLED) != 0 && strcmp(config.features, EMBED_TOKENS) != 0)
-        return pt_reject(err,
-                         "features: '%.100s' is no kind of features; choose \"" EMBED_POOLED
-                         "\" or \"" EMBED_TOKENS "\"",
-                         config.features);
-    return precision_check(config.precision, err);
+    return 0;
 }
 
 static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)

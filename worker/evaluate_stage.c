@@ -20,7 +20,7 @@ static const struct option evaluate_options[] = {
     {FIELD(parallel), .type = OPTION_OBJECT, .fields = parallel_options,
      .omit_from_cache_key = true,
      .help = "As for train, and independent of it. Only ZeRO's stage 3 saves much here."},
-    {FIELD(precision), .type = OPTION_STRING, .preset = "\"auto\"",
+    {FIELD(precision), .type = OPTION_STRING, .choices = precision_names, .preset = "\"auto\"",
      .help = "As for train. It need not be the one that the model was trained in."},
     {FIELD(top), .type = OPTION_INTEGER, .preset = "100", .min = 1, .max = CLASSIFIER_MAX_TOP,
      .help = "For xc: labels to a row in predictions.txt. The metrics do not depend on it."},
@@ -34,9 +34,7 @@ static int check(const cJSON *options, struct pt_error *err)
     struct evaluate_config config;
 
     options_fill(evaluate_options, options, &config);
-    if (parallel_config_check(&config.parallel, NULL, err) < 0)
-        return -1;
-    return precision_check(config.precision, err);
+    return parallel_config_check(&config.parallel, NULL, err);
 }
 
 static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)

@@ -41,7 +41,7 @@ static const struct option train_options[] = {
      .omit_from_cache_key = true,
      .help = "What ranks divide besides the batch. It changes only rounding, and a checkpoint "
              "resumes under any other layout."},
-    {FIELD(precision), .type = OPTION_STRING, .preset = "\"auto\"",
+    {FIELD(precision), .type = OPTION_STRING, .choices = precision_names, .preset = "\"auto\"",
      .help = "The format of activations and products: \"fp32\", \"tf32\", \"bf16\", \"fp16\", or "
              "\"auto\" for bf16 on a GPU that has it and fp32 elsewhere. Master weights and "
              "optimizer state stay fp32."},
@@ -97,14 +97,14 @@ static int check(const cJSON *options, struct pt_error *err)
         names_check_groups(model, config.optimizer, err) < 0 ||
         batches_check_sizes(model, config.batch_size, config.micro_batch_size, err) < 0 ||
         optimizer_check(config.model, config.optimizer, err) < 0 ||
-        schedule_check(config.schedule, err) < 0 || precision_check(config.precision, err) < 0 ||
+        schedule_check(config.schedule, err) < 0 ||
         loss_scale_config_check(&config.loss_scale, err) < 0 ||
         parallel_config_check(&config.parallel, model, err) < 0 ||
         validation_config_check(&config.validation, model, err) < 0)
         return -1;
     if (model->origin != NULL && model->origin->check(config.model.options, err) < 0)
         return -1;
-    return model->check(config.model.options, err);
+    return model->check != NULL ? model->check(config.model.options, err) : 0;
 }
 
 static int list_sources(const cJSON *options, struct stage_sources *sources, struct pt_error *err)

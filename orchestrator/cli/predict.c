@@ -246,7 +246,6 @@ static int run_predict(const struct arguments *arguments, const struct product *
 
     if (arguments_integer(arguments, FLAG_TOP, 1, INT_MAX, &settings.top, err) < 0 ||
         arguments_integer(arguments, FLAG_THREADS, 1, MOST_THREADS, &settings.threads, err) < 0 ||
-        precision_check(settings.precision, err) < 0 ||
         find_model(folder, arguments->operands[0], err) < 0 ||
         choose_gpu(arguments_text(arguments, FLAG_DEVICE, "auto"), product, &settings.gpu, err) < 0)
         return -1;
@@ -271,8 +270,8 @@ const struct command predict_command = {
             [FLAG_TOP] = {"--top", "K", .help = "labels for each line, instead of 5"},
             [FLAG_DEVICE] = {"--device", .choices = devices,
                              .help = "auto takes the first GPU, if there is one"},
-            [FLAG_PRECISION] = {"--precision", "NAME",
-                                .help = "as for evaluate: auto, fp32, tf32, bf16 or fp16"},
+            [FLAG_PRECISION] = {"--precision", .choices = precision_names,
+                                .help = "as for evaluate"},
             [FLAG_THREADS] = {"--threads", "N", .help = "on the CPU, instead of one for each core"},
         },
     .run = run_predict,

@@ -9,7 +9,6 @@
 #include "base/number.h"
 #include "base/output.h"
 #include "base/random.h"
-#include "base/text.h"
 #include "image/encode.h"
 #include "image/npy.h"
 #include "pipeline/stages/images/scene.h"
@@ -28,6 +27,21 @@
 /* A clip is drawn whole before it is encoded. */
 #define MOST_CLIP_PIXELS (1 << 28)
 
+enum {
+    SYNTHETIC_IMAGES,
+    SYNTHETIC_SEQUENCE,
+    SYNTHETIC_VIDEOS,
+    SYNTHETIC_NOISE,
+};
+
+static const char *const form_names[] = {
+    [SYNTHETIC_IMAGES] = "images",
+    [SYNTHETIC_SEQUENCE] = "sequence",
+    [SYNTHETIC_VIDEOS] = "videos",
+    [SYNTHETIC_NOISE] = "noise",
+    NULL,
+};
+
 struct synthetic_config {
     const char *form;
     int64_t count;
@@ -41,7 +55,7 @@ struct synthetic_config {
 
 #define FIELD(f) OPTION_FIELD(struct synthetic_config, f)
 static const struct option synthetic_options[] = {
-    {FIELD(form), .type = OPTION_STRING, .preset = "\"images\"",
+    {FIELD(form), .type = OPTION_STRING, .choices = form_names, .preset = "\"images\"",
      .help = "For pack_images to read: images, as PNG files in a folder for each kind of shape; or "
              "sequence, as one .npy array in which shapes move. For extract_frames to read: "
              "videos, as MP4 files of one moving shape, with captions and boxes. For a model to "
@@ -343,29 +357,12 @@ static int write_noise(struct drawing *drawing, struct pt_error *err)
     return result;
 }
 
-static const struct synthetic_form {
-    const char *name;
-    int (*write)(struct drawing *drawing, struct pt_error *err);
-} forms[] = {
-    {"images", write_images},
-    {"sequence", write_sequence},
-    {"videos", write_videos},
-    {"noise", write_noise},
+static int (*const writers[])(struct drawing *drawing, struct pt_error *err) = {
+    [SYNTHETIC_IMAGES] = write_images,
+    [SYNTHETIC_SEQUENCE] = write_sequence,
+    [SYNTHETIC_VIDEOS] = write_videos,
+    [SYNTHETIC_NOISE] = write_noise,
 };
-
-static const struct synthetic_form *find_form(const char *name, struct pt_error *err)
-{
-    struct suggestion suggestion = {.wrong = name};
-
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        if (strcmp(forms[i].name, name) == 0)
-            return &forms[i];
-        suggestion_offer(&suggestion, forms[i].name);
-    }
-
-    pt_reject(err, "form: '%.100s' is unknown; %s", name, suggestion_text(&suggestion));
-    return NULL;
-}
 
 static int check_videos(const struct synthetic_config *config, struct pt_error *err)
 {
@@ -387,17 +384,15 @@ static int check(const cJSON *options, struct pt_error *err)
 
     options_fill(synthetic_options, options, &config);
 
-    const struct synthetic_form *form = find_form(config.form, err);
+    size_t form = options_index(form_names, config.form);
 
-    if (form == NULL)
-        return -1;
-    if (form->write == write_images && config.channels != 1 && config.channels != 3)
+    if (form == SYNTHETIC_IMAGES && config.channels != 1 && config.channels != 3)
         return pt_reject(err, "channels: images have 1 or 3; set that, or the form \"sequence\"");
 
     /* pack_images would take so narrow a last axis for the channels. */
-    if (form->write == write_sequence && config.width <= 4)
+    if (form == SYNTHETIC_SEQUENCE && config.width <= 4)
         return pt_reject(err, "width: a sequence needs at least 5; raise it");
-    return form->write == write_videos ? check_videos(&config, err) : 0;
+    return form == SYNTHETIC_VIDEOS ? check_videos(&config, err) : 0;
 }
 
 static void drawing_free(struct drawing *drawing)
@@ -422,8 +417,7 @@ static int run(const struct stage_job *job, struct pt_error *err)
 
     options_fill(synthetic_options, job->options, &drawing.config);
 
-    const struct synthetic_form *form = find_form(drawing.config.form, err);
-    int outcome = form != NULL ? form->write(&drawing, err) : -1;
+    int outcome = writers[options_index(form_names, drawing.config.form)](&drawing, err);
 
     drawing_free(&drawing);
     return outcome;

@@ -14,6 +14,7 @@ struct config {
     double dropout;
     bool shuffle;
     const char *split;
+    const char *filter;
     struct option_range ranks;
     struct saving saving;
     struct option_choice optimizer;
@@ -36,6 +37,7 @@ static const struct option saving_options[] = {
 };
 static const struct option stage_input = {.type = OPTION_INPUT, .stage_only = true};
 static const struct option word = {.type = OPTION_STRING, .is_word = true};
+static const char *const filters[] = {"box", "linear", "cubic", NULL};
 
 #define FIELD(f) OPTION_FIELD(struct config, f)
 static const struct option config_options[] = {
@@ -45,6 +47,7 @@ static const struct option config_options[] = {
     {FIELD(dropout), .type = OPTION_REAL, .preset = "0.1", .max = 1, .below_max = true},
     {FIELD(shuffle), .type = OPTION_BOOLEAN, .preset = "true"},
     {FIELD(split), .type = OPTION_STRING, .preset = "\"tst\""},
+    {FIELD(filter), .type = OPTION_STRING, .choices = filters},
     {FIELD(ranks), .type = OPTION_RANGE, .min = 1, .max = 8, .omit_from_cache_key = true},
     {FIELD(saving), .type = OPTION_OBJECT, .fields = saving_options, .omit_from_cache_key = true},
     {FIELD(optimizer), .type = OPTION_VARIANT, .variants = optimizers,
@@ -165,6 +168,9 @@ static const struct {
      "train.dropout: found 1; it has to be a number from 0 to below 1"},
     {"{'data': 'x', 'shuffle': 1}", "train.shuffle: found 1; it has to be true or false"},
     {"{'data': 'x', 'split': []}", "train.split: found a list; it has to be a string"},
+    {"{'data': 'x', 'filter': 'cubik'}", "train.filter: cannot be 'cubik'; did you mean 'cubic'?"},
+    {"{'data': 'x', 'filter': 3}",
+     "train.filter: found 3; it has to be \"box\", \"linear\" or \"cubic\""},
     {"{'data': 'x', 'ranks': {'min': 2}}",
      "train.ranks.max: is required; give it an integer from 1 to 8"},
     {"{'data': 'x', 'ranks': {'min': 3, 'max': 2}}",

@@ -372,12 +372,12 @@ static const struct {
     const char *assignment;
     const char *parts[3];
 } refusals[] = {
-    {"train.precision=bf61", {"precision: there is no 'bf61'", "did you mean 'bf16'?"}},
+    {"train.precision=bf61", {"precision: cannot be 'bf61'", "did you mean 'bf16'?"}},
     {"evaluate.precision=half", {"evaluate", "choose from auto, fp32, tf32, bf16, fp16"}},
     {"train.precision=bf16", {"cannot compute in bf16", "set it to \"auto\""}},
     {"train.precision=fp16", {"cannot compute in fp16", "set it to \"auto\""}},
     {"train.loss_scale.minimum=5000", {"loss_scale.initial: is 4096", "minimum 5000"}},
-    {"train.model.classifier_precision=fp16", {"model.classifier_precision", "or \"bf16\""}},
+    {"train.model.classifier_precision=fp16", {"model.classifier_precision", "fp32, bf16"}},
     {"train.model.classifier_precision=bf16", {"optimizer.classifier.momentum", "set it to 0"}},
 };
 

@@ -1,3 +1,4 @@
+#include "base/options.h"
 #include "image/resize.h"
 
 #include <math.h>
@@ -24,8 +25,8 @@ START_TEST(boxes_are_resized_as_in_pillow)
             .width = expected.width,
         };
 
-        assert_ok(
-            image_filter_named(json_member(entry, "filter")->valuestring, &resizing.filter, &err));
+        resizing.filter = (enum image_filter)options_index(
+            image_filter_names, json_member(entry, "filter")->valuestring);
         assert_ok(image_resize(&source, &resizing, &image, &err));
 
         struct difference difference = picture_difference(&image, &expected);

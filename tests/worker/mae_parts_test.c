@@ -31,10 +31,9 @@ static int create(const char *text)
     cJSON *attributes = parse_quoted_json(COLOUR_DATA);
     cJSON *options = options_resolve(&model, given, "model", &err);
 
-    assert_made(options);
     parameters = (struct parameters){.ranks = 1};
     mae = NULL;
-    if (mae_origin.check(options, &err) == 0 && mae_model.check(options, &err) == 0 &&
+    if (options != NULL && mae_origin.check(options, &err) == 0 &&
         mae_origin.survey(options, NULL, attributes, &job, &err) == 0)
         mae = (struct mae *)mae_model.create(options, attributes, &parameters, &err);
 
@@ -143,7 +142,7 @@ static const struct {
     const char *preprocessor;
     const char *message;
 } mistakes[] = {
-    {"{'preset': 'small'}", .message = "model.preset: cannot be 'small'; use \"tiny\""},
+    {"{'preset': 'small'}", .message = "model.preset: cannot be 'small'; choose from tiny"},
     {"{'positions': 'rotary'}", .message = "model.positions: cannot be 'rotary'"},
     {"{'decoder': {'heads': 5}}", .message = "model.decoder: 5 heads do not divide a width of 64"},
     {"{'encoder': {'width': 30}}", .message = "model.encoder.width: is 30, and \"sine_2d\""},

@@ -23,8 +23,7 @@ static int64_t count_parameters(const char *text)
     struct model *model = NULL;
     int64_t count = 0;
 
-    assert_made(options);
-    if (swin_model.check(options, &err) == 0)
+    if (options != NULL && swin_model.check(options, &err) == 0)
         model = swin_model.create(options, attributes, &parameters, &err);
     for (const struct parameter *each = parameters.first; each != NULL; each = each->next)
         count += shape_elements(&each->spec.shape);
@@ -70,8 +69,8 @@ static const struct {
     const char *options;
     const char *message;
 } mistakes[] = {
-    {"{\"preset\": \"small\"}", "model.preset: cannot be 'small'; use mini, tiny, base"},
-    {"{\"attention\": \"dot\"}", "model.attention: cannot be 'dot'; use \"scaled\" or \"cosine\""},
+    {"{\"preset\": \"small\"}", "model.preset: cannot be 'small'; choose from mini, tiny, base"},
+    {"{\"attention\": \"dot\"}", "model.attention: cannot be 'dot'; choose from scaled, cosine"},
     {"{\"encoder\": {\"heads\": 7}}", "model.encoder.heads: 7 does not divide the width, 512"},
     {"{\"patch_size\": 4}", "height of 8 tokens; set model.window_height to a divisor such as 8"},
     {"{\"patch_size\": 4, \"window_size\": 8}",

@@ -96,7 +96,6 @@ START_TEST(presets_have_the_published_numbers_of_weights)
 END_TEST
 
 static const char *const bad_options[][2] = {
-    {"{'preset': '13B'}", "model.preset: cannot be '13B'"},
     {"{'encoder': {'heads': 5}}", "model.encoder: 5 heads do not divide"},
     {"{'abstractor': {'heads': 5}}", "model.abstractor: 5 heads do not divide"},
     {"{'decoder': {'heads': 5}}", "model.decoder: 5 heads do not divide"},
@@ -107,8 +106,7 @@ START_TEST(sizes_that_do_not_fit_are_refused)
 {
     cJSON *options = resolve_model(bad_options[_i][0]);
 
-    ck_assert(video_gpt_model.check(options, &err) < 0 ||
-              video_gpt_origin.check(options, &err) < 0);
+    ck_assert_int_eq(video_gpt_origin.check(options, &err), -1);
     assert_contains(err.text, bad_options[_i][1]);
     cJSON_Delete(options);
 }

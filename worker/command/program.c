@@ -11,7 +11,6 @@
 #include "base/file.h"
 #include "base/machine.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "worker/command/environment.h"
 #include "worker/command/executable.h"
 #include "worker/command/feed.h"
@@ -39,23 +38,8 @@ struct program {
     double started_s;
 };
 
-int program_leave_signal(const char *name, struct pt_error *err)
-{
-    static const struct {
-        const char *name;
-        int number;
-    } signals[] = {
-        {"SIGTERM", SIGTERM}, {"SIGINT", SIGINT}, {"SIGUSR1", SIGUSR1}, {"SIGUSR2", SIGUSR2}};
-    struct suggestion suggestion = {.wrong = name};
-
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        if (strcmp(name, signals[i].name) == 0)
-            return signals[i].number;
-        suggestion_offer(&suggestion, signals[i].name);
-    }
-    return pt_reject(err, "leave_signal: cannot be '%.100s'; choose from %s", name,
-                     suggestion.names);
-}
+const char *const program_leave_signals[] = {"SIGTERM", "SIGINT", "SIGUSR1", "SIGUSR2", NULL};
+static const int leave_signal_numbers[] = {SIGTERM, SIGINT, SIGUSR1, SIGUSR2};
 
 /* The result ends with NULL, and points into words. */
 static char **point_at_words(const struct buffer *words, const cJSON *counted, struct pt_error *err)
@@ -124,9 +108,10 @@ static int prepare(struct program *program, const struct command_config *config,
 
     invocation->path = program->path;
     invocation->directory = config->directory;
-    invocation->leave_signal = program_leave_signal(config->leave_signal, err);
+    invocation->leave_signal =
+        leave_signal_numbers[options_index(program_leave_signals, config->leave_signal)];
 
-    if (invocation->leave_signal < 0 || define_variables(program, config, err) < 0 ||
+    if (define_variables(program, config, err) < 0 ||
         list_arguments(program, config->argv, err) < 0 ||
         list_environment(program, config, err) < 0)
         return -1;

@@ -12,8 +12,8 @@
 #include "pipeline/stage.h"
 #include "worker/command/config.h"
 
-/* The signal's number, or -1 with the choices. */
-int program_leave_signal(const char *name, struct pt_error *err);
+/* The choices of the option leave_signal. */
+extern const char *const program_leave_signals[];
 
 /* Returns an enum stage_outcome, or -1. */
 int program_execute(const struct stage_job *job, const struct command_config *config,

@@ -81,12 +81,7 @@ static int check_statistic(const char *name, const cJSON *list, struct pt_error 
 
 int image_config_check(const struct image_config *config, int64_t patch, struct pt_error *err)
 {
-    enum image_filter filter;
     const cJSON *deviation;
-
-    if (config->interpolation != NULL &&
-        image_filter_named(config->interpolation, &filter, err) < 0)
-        return pt_wrap(err, "model.interpolation");
 
     if (check_statistic(IMAGES_MEAN, config->mean, err) < 0 ||
         check_statistic(IMAGES_DEVIATION, config->deviation, err) < 0)
@@ -214,9 +209,8 @@ int image_input_create(struct image_input *input, const struct image_config *con
         choose_sizes(input, config, attributes, err) < 0)
         return -1;
 
-    if (config->interpolation != NULL &&
-        image_filter_named(config->interpolation, &input->filter, err) < 0)
-        return -1;
+    if (config->interpolation != NULL)
+        input->filter = (enum image_filter)options_index(image_filter_names, config->interpolation);
 
     input->are_floats = cJSON_IsTrue(json_member(attributes, IMAGES_ARE_FLOATS));
     input->is_picture = holds_pictures(input, attributes);

@@ -36,8 +36,8 @@ extern const struct option image_statistic_option;
      .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \
      .help = "Replaces image_size for the width."},                                                \
     {IMAGE_FIELD(config, member, "interpolation", interpolation),                                  \
-     .type = OPTION_STRING, .preset = (usual_filter),                                              \
-     .help = "How images are resized: bilinear or bicubic, both antialiased."}
+     .type = OPTION_STRING, .choices = image_filter_names, .preset = (usual_filter),               \
+     .help = "How images are resized, with antialiasing."}
 #define IMAGE_OPTIONS(config, member)                                                              \
     {IMAGE_FIELD(config, member, "image_size", image_size),                                        \
      .type = OPTION_INTEGER, .min = 1, .max = 16384,                                               \

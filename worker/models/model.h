@@ -102,7 +102,7 @@ struct model_type {
     bool couples_samples;
     bool needs_pairs; /* and then no micro-batch has just one sample */
 
-    /* Refuses options that contradict each other, before anything runs. */
+    /* Optional. Refuses options that contradict each other, before anything runs. */
     int (*check)(const cJSON *options, struct pt_error *err);
 
     /* Only for a model whose weights a team can divide (team.h): refuses a size that it cannot use,

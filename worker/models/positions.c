@@ -1,28 +1,15 @@
 #include "worker/models/positions.h"
 
 #include <math.h>
-#include <string.h>
-
-#include "base/memory.h"
 
 #define LONGEST_WAVE 10000.0
 
-static const char *const kind_names[] = {
+const char *const position_kind_names[] = {
     [POSITIONS_SINE_2D] = "sine_2d",
     [POSITIONS_SINE_1D] = "sine_1d",
     [POSITIONS_LEARNED] = "learned",
+    NULL,
 };
-
-int position_kind_parse(const char *name, enum position_kind *kind, struct pt_error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(kind_names); i++) {
-        if (strcmp(name, kind_names[i]) == 0) {
-            *kind = (enum position_kind)i;
-            return 0;
-        }
-    }
-    return pt_reject(err, "cannot be '%s'; use \"sine_2d\", \"sine_1d\" or \"learned\"", name);
-}
 
 /* Four quarters: the sines and cosines of the patch's column, then those of its row. */
 static double sine_2d(const void *context, int64_t token, int64_t element)

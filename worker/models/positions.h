@@ -11,7 +11,8 @@ enum position_kind {
     POSITIONS_LEARNED,
 };
 
-int position_kind_parse(const char *name, enum position_kind *kind, struct pt_error *err);
+/* By enum position_kind; ends with NULL. */
+extern const char *const position_kind_names[];
 
 struct positions {
     enum position_kind kind;

@@ -258,7 +258,7 @@ int model_config_adopt(struct model_config *config, cJSON *document, struct pt_e
         json_get_integer(document, MICRO_BATCH_SIZE, type->needs_pairs ? 2 : 1, 1 << 24,
                          &config->micro_batch_size, err) < 0)
         return -1;
-    return type->check(options, err);
+    return type->check != NULL ? type->check(options, err) : 0;
 }
 
 int model_folder_read_config(struct model_config *config, const char *folder, struct pt_error *err)

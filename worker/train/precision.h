@@ -9,10 +9,10 @@ struct precision {
     bool uses_tf32;
 };
 
-/* Refuses an unknown name. It needs no device, so it is for before anything runs. */
-int precision_check(const char *name, struct pt_error *err);
+/* The option's choices. */
+extern const char *const precision_names[];
 
-/* What the name means on the job's device, which it sets up for that. A format that the device
+/* What one of them means on the job's device, which it sets up for that. A format that the device
  * lacks is bad input. */
 const struct precision *precision_choose(const char *name, const struct stage_job *job,
                                          struct device *device, struct pt_error *err);

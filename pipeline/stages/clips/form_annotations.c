@@ -178,4 +178,4 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
     return 0;
 }
 
-const struct clip_form annotations_form = {"annotations", .list = list};
+const struct clip_form annotations_form = {.list = list};

@@ -354,4 +354,4 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
     return read_file(survey, err);
 }
 
-const struct clip_form ego4d_form = {"ego4d", list, .is_data_set = true};
+const struct clip_form ego4d_form = {.list = list, .is_data_set = true};

@@ -158,4 +158,4 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
     return result;
 }
 
-const struct clip_form mpi_form = {"mpi", list, .is_data_set = true, .has_stills = true};
+const struct clip_form mpi_form = {.list = list, .is_data_set = true, .has_stills = true};

@@ -165,4 +165,4 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
     return 0;
 }
 
-const struct clip_form something_form = {"something_something", list, .is_data_set = true};
+const struct clip_form something_form = {.list = list, .is_data_set = true};

@@ -277,4 +277,4 @@ static int list(struct survey *survey, bool is_certain, struct pt_error *err)
     return result;
 }
 
-const struct clip_form videos_form = {"videos", .list = list};
+const struct clip_form videos_form = {.list = list};

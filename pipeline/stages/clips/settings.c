@@ -2,6 +2,17 @@
 
 #include "video/reader.h"
 
+const char *const clip_form_names[] = {
+    [CLIP_FORM_EGO4D] = "ego4d",
+    [CLIP_FORM_MPI] = "mpi",
+    [CLIP_FORM_SOMETHING] = "something_something",
+    [CLIP_FORM_ANNOTATIONS] = "annotations",
+    [CLIP_FORM_VIDEOS] = "videos",
+    NULL,
+};
+
+static const char *const box_units[] = {BOX_PIXELS, BOX_FRACTIONS, NULL};
+
 #define FIELD(f) OPTION_FIELD(struct clip_settings, f)
 const struct option clip_options[] = {
     {FIELD(data), .type = OPTION_INPUT, .required = true, .is_pattern = true,
@@ -11,9 +22,8 @@ const struct option clip_options[] = {
     {FIELD(videos), .type = OPTION_INPUT, .is_pattern = true,
      .help = "Where the videos that annotations name are: a folder, a tar file or a pattern. "
              "Without it, beside or below the annotations."},
-    {FIELD(form), .type = OPTION_STRING,
-     .help = "How to read the data: ego4d, mpi, something_something, annotations or videos. "
-             "Without it, the first of these that fits."},
+    {FIELD(form), .type = OPTION_STRING, .choices = clip_form_names,
+     .help = "How to read the data. Without it, the first of these that fits."},
 
     {FIELD(video_column), .type = OPTION_STRING,
      .help = "The column that names the video. Without it, a usual one such as video, video_id or "
@@ -33,7 +43,7 @@ const struct option clip_options[] = {
      .help = "The column with a list of boxes, or \"\" for none. Without it, boxes."},
     {FIELD(split_column), .type = OPTION_STRING,
      .help = "The column that says train, val or test, or \"\" for none. Without it, split."},
-    {FIELD(box_units), .type = OPTION_STRING,
+    {FIELD(box_units), .type = OPTION_STRING, .choices = box_units,
      .help =
          "What the boxes of a table are measured in: " BOX_PIXELS ", or " BOX_FRACTIONS " of the "
          "picture. Without it pixels, and boxes that look like fractions are refused."},

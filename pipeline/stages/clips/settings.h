@@ -6,6 +6,17 @@
 #define BOX_PIXELS "pixels"
 #define BOX_FRACTIONS "fractions"
 
+/* In the order in which they are tried. */
+enum {
+    CLIP_FORM_EGO4D,
+    CLIP_FORM_MPI,
+    CLIP_FORM_SOMETHING,
+    CLIP_FORM_ANNOTATIONS,
+    CLIP_FORM_VIDEOS,
+};
+
+extern const char *const clip_form_names[];
+
 struct clip_settings {
     const char *data;
     const char *videos;

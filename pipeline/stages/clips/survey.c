@@ -8,11 +8,12 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 
-/* In the order in which they are tried. */
-static const struct clip_form *const forms[] = {&ego4d_form, &mpi_form, &something_form,
-                                                &annotations_form, &videos_form};
+static const struct clip_form *const forms[] = {
+    [CLIP_FORM_EGO4D] = &ego4d_form,         [CLIP_FORM_MPI] = &mpi_form,
+    [CLIP_FORM_SOMETHING] = &something_form, [CLIP_FORM_ANNOTATIONS] = &annotations_form,
+    [CLIP_FORM_VIDEOS] = &videos_form,
+};
 
 static bool describes_table(const struct clip_settings *settings)
 {
@@ -28,36 +29,22 @@ static bool describes_table(const struct clip_settings *settings)
     return false;
 }
 
-static bool suits_options(const struct clip_form *form, const struct clip_settings *settings)
+static bool suits_options(size_t form, const struct clip_settings *settings)
 {
-    return (settings->form == NULL || strcmp(settings->form, form->name) == 0) &&
-           !(form->is_data_set && describes_table(settings));
+    return (settings->form == NULL || options_index(clip_form_names, settings->form) == form) &&
+           !(forms[form]->is_data_set && describes_table(settings));
 }
 
 int survey_check(const struct clip_settings *settings, struct pt_error *err)
 {
-    struct suggestion suggestion = {.wrong = settings->form};
-    const char *units = settings->box_units;
-
-    if (units != NULL && strcmp(units, BOX_PIXELS) != 0 && strcmp(units, BOX_FRACTIONS) != 0)
-        return pt_reject(
-            err, "box_units: '%.100s' is unknown; choose from " BOX_PIXELS ", " BOX_FRACTIONS,
-            units);
-
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        if (suits_options(forms[i], settings))
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        if (suits_options(i, settings))
             return 0;
-        if (settings->form == NULL)
-            continue;
-        if (strcmp(forms[i]->name, settings->form) == 0)
-            return pt_reject(err,
-                             "form: '%s' has a fixed layout; remove 'box_units' and the options "
-                             "that name columns",
-                             settings->form);
-        suggestion_offer(&suggestion, forms[i]->name);
-    }
-    return pt_reject(err, "form: '%.100s' is unknown; %s", settings->form,
-                     suggestion_text(&suggestion));
+
+    return pt_reject(err,
+                     "form: '%s' has a fixed layout; remove 'box_units' and the options that name "
+                     "columns",
+                     settings->form);
 }
 
 static int open_library(struct survey *survey, struct pt_error *err)
@@ -78,7 +65,7 @@ static int list_clips(struct survey *survey, struct pt_error *err)
     bool is_named = survey->settings->form != NULL;
 
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        if (!suits_options(forms[i], survey->settings))
+        if (!suits_options(i, survey->settings))
             continue;
 
         int result = forms[i]->list(survey, is_named || i + 1 == COUNT_OF(forms), err);

@@ -43,9 +43,9 @@ struct survey {
     struct buffer facts;
 };
 
-/* A way in which data names its clips. To add one, give it a row in survey.c. */
+/* A way in which data names its clips. To add one, give it a name in settings.c and a row in
+ * survey.c. */
 struct clip_form {
-    const char *name; /* for the option 'form' */
     /* Calls survey_add for each clip, and returns 0. Unless is_certain, it may instead return
      * CLIP_FORM_DECLINED and leave the survey as it was, so that the next form is tried. */
     int (*list)(struct survey *survey, bool is_certain, struct pt_error *err);
@@ -61,7 +61,7 @@ extern const struct clip_form something_form;
 extern const struct clip_form annotations_form;
 extern const struct clip_form videos_form;
 
-/* Refuses an unknown form or unit, and options that the form has no use for. */
+/* Refuses options that the form has no use for. */
 int survey_check(const struct clip_settings *settings, struct pt_error *err);
 int survey_make(struct survey *survey, struct pt_error *err);
 int survey_list_sources(const struct clip_settings *settings, struct stage_sources *sources,

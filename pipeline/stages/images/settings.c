@@ -2,19 +2,24 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "image/decode.h"
+
+static const char *const form_names[] = {
+    [FORM_IDX] = "idx",       [FORM_WEBDATASET] = "webdataset", [FORM_ARRAYS] = "arrays",
+    [FORM_IMAGES] = "images", [FORM_ARCHIVES] = "archives",     [DATA_FORMS] = NULL,
+};
+
+static const char *const axes_names[] = {"nchw", "nhwc", "nhw", "chw", "hwc", "hw", NULL};
 
 #define FIELD(f) OPTION_FIELD(struct pack_settings, f)
 const struct option pack_options[] = {
     {FIELD(data), .type = OPTION_INPUT, .required = true, .is_pattern = true,
      .help = "Images in a folder or an archive, IDX files, .npy arrays or WebDataset shards: a "
              "file, a folder, or a pattern such as shards/train-{000..127}.tar or years/*.npy."},
-    {FIELD(form), .type = OPTION_STRING,
-     .help = "How to read the data: images, archives, idx, arrays or webdataset. Without it, the "
-             "files tell."},
-    {FIELD(axes), .type = OPTION_STRING,
-     .help = "The axes of .npy arrays: nchw, nhwc or nhw, or for one sample chw, hwc or hw. "
+    {FIELD(form), .type = OPTION_STRING, .choices = form_names,
+     .help = "How to read the data. Without it, the files tell."},
+    {FIELD(axes), .type = OPTION_STRING, .choices = axes_names,
+     .help = "The axes of .npy arrays; those without n hold one sample. "
              "Without it, channels come first unless the last axis is at most 4 long."},
     {FIELD(image_field), .type = OPTION_STRING,
      .help = "The field of WebDataset samples that holds the image, such as left.jpg. Without it, "
@@ -55,47 +60,20 @@ const struct option pack_options[] = {
     {0},
 };
 
-static const char *const form_names[] = {
-    [FORM_IDX] = "idx",       [FORM_WEBDATASET] = "webdataset", [FORM_ARRAYS] = "arrays",
-    [FORM_IMAGES] = "images", [FORM_ARCHIVES] = "archives",     [DATA_FORMS] = NULL,
-};
-
-static const char *const axes_names[] = {"nchw", "nhwc", "nhw", "chw", "hwc", "hw", NULL};
-
-static int check_choice(const char *option, const char *value, const char *const *names,
-                        struct pt_error *err)
-{
-    struct suggestion suggestion = {.wrong = value};
-
-    if (value == NULL)
-        return 0;
-
-    for (; *names != NULL; names++) {
-        if (strcmp(*names, value) == 0)
-            return 0;
-        suggestion_offer(&suggestion, *names);
-    }
-    return pt_reject(err, "%s: '%.100s' is unknown; %s", option, value,
-                     suggestion_text(&suggestion));
-}
-
 int pack_settings_check(const struct pack_settings *settings, struct pt_error *err)
 {
     if (settings_check_sides(settings->size, settings->height, settings->width, err) < 0)
         return -1;
     if (settings->image_field != NULL && settings->image_field[0] == '\0')
         return pt_reject(err, "image_field: is empty; name a field, such as jpg");
-    if (check_choice("form", settings->form, form_names, err) < 0)
-        return -1;
-    return check_choice("axes", settings->axes, axes_names, err);
+    return 0;
 }
 
 enum data_form pack_settings_form(const struct pack_settings *settings)
 {
-    for (int form = 0; settings->form != NULL && form < DATA_FORMS; form++)
-        if (strcmp(form_names[form], settings->form) == 0)
-            return form;
-    return DATA_FORMS;
+    if (settings->form == NULL)
+        return DATA_FORMS;
+    return (enum data_form)options_index(form_names, settings->form);
 }
 
 bool pack_settings_channels_first(const struct pack_settings *settings)

@@ -99,17 +99,12 @@ static const char *const bad_options[][2] = {
     {"{'data': 'v', 'height': 2}", "height and width go together"},
     {"{'data': 'v', 'form': 'video'}", "did you mean 'videos'?"},
     {"{'data': 'v', 'form': 'ego4d', 'video_column': 'x'}", "form: 'ego4d' has a fixed layout"},
-    {"{'data': 'v', 'box_units': 'percent'}", "box_units: 'percent' is unknown"},
+    {"{'data': 'v', 'box_units': 'percent'}", "box_units: cannot be 'percent'"},
 };
 
 START_TEST(bad_options_are_refused_before_anything_runs)
 {
-    struct pt_error err;
-    cJSON *options = resolve_options(&extract_frames_stage, bad_options[_i][0]);
-
-    ck_assert_int_eq(extract_frames_stage.check(options, &err), -1);
-    assert_contains(err.text, bad_options[_i][1]);
-    cJSON_Delete(options);
+    assert_refused_early(&extract_frames_stage, bad_options[_i][0], bad_options[_i][1]);
 }
 END_TEST
 

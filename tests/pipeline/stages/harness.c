@@ -32,7 +32,8 @@ void append_gzip(const char *path, const void *data, size_t size)
     ck_assert_int_eq(gzclose(file), Z_OK);
 }
 
-cJSON *resolve_options(const struct stage_type *type, const char *options)
+static cJSON *try_options(const struct stage_type *type, const char *options,
+                          struct pt_error *refusal)
 {
     struct pt_error err;
     struct option table = {.type = OPTION_OBJECT, .fields = type->variant.options};
@@ -46,12 +47,30 @@ cJSON *resolve_options(const struct stage_type *type, const char *options)
 
     assert_made(written);
 
-    cJSON *resolved = options_resolve(&table, written, "stage", &err);
+    cJSON *resolved = options_resolve(&table, written, "stage", refusal);
 
-    assert_made(resolved);
     cJSON_Delete(written);
     free(text);
     return resolved;
+}
+
+cJSON *resolve_options(const struct stage_type *type, const char *options)
+{
+    struct pt_error err;
+    cJSON *resolved = try_options(type, options, &err);
+
+    assert_made(resolved);
+    return resolved;
+}
+
+void assert_refused_early(const struct stage_type *type, const char *options, const char *message)
+{
+    struct pt_error err;
+    cJSON *resolved = try_options(type, options, &err);
+
+    ck_assert(resolved == NULL || type->check(resolved, &err) < 0);
+    assert_contains(err.text, message);
+    cJSON_Delete(resolved);
 }
 
 int run_job(const struct stage_type *type, const char *options, struct stage_job job,

@@ -20,6 +20,8 @@ int run_job(const struct stage_type *type, const char *options, struct stage_job
 /* Asserts that every rank is done. Each has as many threads as there are ranks. */
 void run_stage(const struct stage_type *type, const char *options, const char *output, int ranks);
 void assert_refused(const struct stage_type *type, const char *options, const char *message);
+/* Likewise by the table or the stage's check, before anything runs. */
+void assert_refused_early(const struct stage_type *type, const char *options, const char *message);
 /* Asserts that a rank that was asked to leave does so, with nothing finished in out/. */
 void assert_leaves(const struct stage_type *type, const char *options);
 

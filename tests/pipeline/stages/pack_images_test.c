@@ -254,16 +254,12 @@ static const char *const contradictions[][2] = {
     {"{'data': 'data', 'height': 3}", "height and width go together"},
     {"{'data': 'data', 'height': 3, 'width': 3, 'size': 3}", "size contradicts"},
     {"{'data': 'data', 'form': 'array'}", "did you mean 'arrays'?"},
-    {"{'data': 'data', 'axes': 'time'}", "axes: 'time' is unknown"},
+    {"{'data': 'data', 'axes': 'time'}", "axes: cannot be 'time'"},
 };
 
 START_TEST(contradictions_are_refused_before_anything_runs)
 {
-    cJSON *options = resolve_options(&pack_images_stage, contradictions[_i][0]);
-
-    ck_assert_int_eq(pack_images_stage.check(options, &err), -1);
-    assert_contains(err.text, contradictions[_i][1]);
-    cJSON_Delete(options);
+    assert_refused_early(&pack_images_stage, contradictions[_i][0], contradictions[_i][1]);
 }
 END_TEST
 

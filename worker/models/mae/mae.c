@@ -141,7 +141,6 @@ const struct model_type mae_model = {
     .groups = groups,
     .memory_remedy = "take a smaller model.preset, lower the width or layers of model.encoder and "
                      "model.decoder, or raise parallel.zero and add ranks",
-    .check = mae_options_check,
     .create = mae_create,
     .destroy = mae_destroy,
     .attach = mae_attach,

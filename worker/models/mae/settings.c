@@ -1,10 +1,25 @@
 #include "worker/models/mae/settings.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "base/memory.h"
 #include "worker/models/vit_folder.h"
+
+enum {
+    PRESET_TINY,
+    PRESET_BASE,
+    PRESET_LARGE,
+    PRESET_HUGE,
+    PRESET_UGENTERAAN,
+};
+
+static const char *const preset_names[] = {
+    [PRESET_TINY] = "tiny",
+    [PRESET_BASE] = "base",
+    [PRESET_LARGE] = "large",
+    [PRESET_HUGE] = "huge",
+    [PRESET_UGENTERAAN] = "ugenteraan",
+    NULL,
+};
 
 struct mae_config {
     const char *preset;
@@ -22,7 +37,7 @@ struct mae_config {
 
 #define FIELD(f) OPTION_FIELD(struct mae_config, f)
 const struct option mae_options[] = {
-    {FIELD(preset), .type = OPTION_STRING,
+    {FIELD(preset), .type = OPTION_STRING, .choices = preset_names,
      .help = "Gives image_size, and all that is absent below: \"tiny\", Meta's \"base\", \"large\" "
              "or \"huge\", or \"ugenteraan\". Without one, all but image_size is as in \"tiny\"."},
     {FIELD(pretrained), .type = OPTION_INPUT,
@@ -35,7 +50,7 @@ const struct option mae_options[] = {
      .help = "The transformer that sees the visible patches."},
     {FIELD(decoder), .type = OPTION_OBJECT, .fields = vit_stack_options,
      .help = "The transformer that predicts the hidden ones."},
-    {FIELD(positions), .type = OPTION_STRING,
+    {FIELD(positions), .type = OPTION_STRING, .choices = position_kind_names,
      .help = "The tables that tell a patch's place: the fixed \"sine_2d\" or \"sine_1d\", or "
              "\"learned\"."},
     {FIELD(mask_ratio), .type = OPTION_REAL, .min = 1e-6, .max = 1, .below_max = true,
@@ -50,7 +65,6 @@ const struct option mae_options[] = {
 };
 
 struct preset {
-    const char *name;
     int64_t image_size;
     int64_t patch_size;
     struct vit_sizes encoder;
@@ -61,13 +75,12 @@ struct preset {
     double attention_dropout;
 };
 
-/* The first also stands in for none. */
 static const struct preset presets[] = {
-    {"tiny", 32, 4, {4, 96, 3}, {2, 64, 2}, POSITIONS_SINE_2D, 1e-6, 0, 0},
-    {"base", 224, 16, {12, 768, 12}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
-    {"large", 224, 16, {24, 1024, 16}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
-    {"huge", 224, 14, {32, 1280, 16}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
-    {"ugenteraan", 224, 16, {12, 512, 8}, {8, 256, 8}, POSITIONS_SINE_1D, 1e-5, 0.1, 0.05},
+    [PRESET_TINY] = {32, 4, {4, 96, 3}, {2, 64, 2}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    [PRESET_BASE] = {224, 16, {12, 768, 12}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    [PRESET_LARGE] = {224, 16, {24, 1024, 16}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    [PRESET_HUGE] = {224, 14, {32, 1280, 16}, {8, 512, 16}, POSITIONS_SINE_2D, 1e-6, 0, 0},
+    [PRESET_UGENTERAAN] = {224, 16, {12, 512, 8}, {8, 256, 8}, POSITIONS_SINE_1D, 1e-5, 0.1, 0.05},
 };
 
 static struct mae_config read_config(const cJSON *options)
@@ -81,35 +94,6 @@ static struct mae_config read_config(const cJSON *options)
 const char *mae_pretrained_folder(const cJSON *options)
 {
     return read_config(options).pretrained;
-}
-
-static const struct preset *find_preset(const char *name, struct pt_error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(presets); i++)
-        if (name == NULL || strcmp(name, presets[i].name) == 0)
-            return &presets[i];
-
-    pt_reject(err,
-              "model.preset: cannot be '%s'; use \"tiny\", \"base\", \"large\", \"huge\" or "
-              "\"ugenteraan\"",
-              name);
-    return NULL;
-}
-
-static int read_positions(const struct mae_config *config, enum position_kind *kind,
-                          struct pt_error *err)
-{
-    if (config->positions != NULL && position_kind_parse(config->positions, kind, err) < 0)
-        return pt_wrap(err, "model.positions");
-    return 0;
-}
-
-int mae_options_check(const cJSON *options, struct pt_error *err)
-{
-    struct mae_config config = read_config(options);
-    enum position_kind kind = POSITIONS_SINE_2D;
-
-    return find_preset(config.preset, err) != NULL ? read_positions(&config, &kind, err) : -1;
 }
 
 static struct vit_shape new_stack(const struct vit_shape *given, struct vit_sizes usual,
@@ -149,9 +133,12 @@ static struct mae_settings from_pretrained(const struct mae_config *config,
 }
 
 /* These change no tensor's size, so they apply to a pretrained model too. */
-static int adjust_training(struct mae_settings *settings, const struct mae_config *config,
-                           const cJSON *options, struct pt_error *err)
+static void adjust_training(struct mae_settings *settings, const struct mae_config *config,
+                            const cJSON *options)
 {
+    if (config->positions != NULL)
+        settings->positions =
+            (enum position_kind)options_index(position_kind_names, config->positions);
     if (json_member(options, "mask_ratio") != NULL)
         settings->mask_ratio = config->mask_ratio;
     if (json_member(options, "normalize_pixels") != NULL)
@@ -163,7 +150,6 @@ static int adjust_training(struct mae_settings *settings, const struct mae_confi
 
     settings->decoder.dropout = settings->encoder.dropout;
     settings->decoder.attention_dropout = settings->encoder.attention_dropout;
-    return read_positions(config, &settings->positions, err);
 }
 
 static int check_stack(const char *name, const struct vit_shape *shape,
@@ -183,16 +169,14 @@ int mae_settings_resolve(struct mae_settings *settings, const cJSON *options,
                          const struct mae_settings *pretrained, struct pt_error *err)
 {
     struct mae_config config = read_config(options);
-    const struct preset *preset = find_preset(config.preset, err);
-
-    if (preset == NULL)
-        return -1;
+    const struct preset *preset =
+        &presets[config.preset != NULL ? options_index(preset_names, config.preset) : PRESET_TINY];
 
     *settings =
         pretrained != NULL ? from_pretrained(&config, pretrained) : from_preset(&config, preset);
+    adjust_training(settings, &config, options);
 
-    if (adjust_training(settings, &config, options, err) < 0 ||
-        check_stack("encoder", &settings->encoder, settings->positions, err) < 0 ||
+    if (check_stack("encoder", &settings->encoder, settings->positions, err) < 0 ||
         check_stack("decoder", &settings->decoder, settings->positions, err) < 0)
         return -1;
     return image_config_check(&settings->image, settings->patch_size, err);

@@ -20,10 +20,6 @@ struct mae_settings {
 
 extern const struct option mae_options[];
 
-/* Refuses unknown names. Sizes wait for mae_settings_resolve, since a pretrained model's may take
- * their place. */
-int mae_options_check(const cJSON *options, struct pt_error *err);
-
 /* The option that names a pretrained model, or NULL. */
 const char *mae_pretrained_folder(const cJSON *options);
 

@@ -45,9 +45,9 @@ static const struct parameter_group groups[] = {
 static int mpi_check(const cJSON *options, struct pt_error *err)
 {
     struct mpi_config config = {0};
-    struct robot_sizes sizes = {0};
+    struct robot_sizes sizes = robot_sizes_read(options);
 
-    if (robot_sizes_check(options, err) < 0 || robot_sizes_read(&sizes, options, err) < 0)
+    if (robot_sizes_check(options, err) < 0)
         return -1;
     if (sizes.encoder.width % (MAP_HEAD_FACTOR * sizes.encoder.heads) != 0)
         return pt_reject(err,
@@ -75,9 +75,9 @@ static int set_up(struct mpi *mpi, const cJSON *options, const cJSON *attributes
                   struct parameters *parameters, struct pt_error *err)
 {
     struct mpi_config config = {0};
-    struct robot_sizes sizes = {0};
+    struct robot_sizes sizes = robot_sizes_read(options);
 
-    if (mpi_check(options, err) < 0 || robot_sizes_read(&sizes, options, err) < 0)
+    if (mpi_check(options, err) < 0)
         return -1;
 
     options_fill(mpi_options, options, &config);

@@ -38,11 +38,7 @@ static bool takes_raw_pixels(const cJSON *options, enum robot_preset preset)
 static struct model *create(const cJSON *options, const cJSON *attributes,
                             struct parameters *parameters, struct pt_error *err)
 {
-    struct robot_sizes sizes = {0};
-
-    if (robot_sizes_read(&sizes, options, err) < 0)
-        return NULL;
-
+    struct robot_sizes sizes = robot_sizes_read(options);
     const struct robot_plan plan = {
         .type = &v_r3m_model,
         .bytes = sizeof(struct v_r3m),

@@ -53,14 +53,13 @@ static struct resnet_config read_config(const cJSON *options)
 static int check(const cJSON *options, struct pt_error *err)
 {
     const cJSON *depths = read_config(options).depths;
-    struct robot_sizes sizes;
 
     if (depths != NULL && cJSON_GetArraySize(depths) != RESNET_STAGES)
         return pt_reject(err,
                          "model.resnet.depths: a ResNet has %d stages, not %d; give a number for "
                          "each, such as [3, 4, 6, 3]",
                          RESNET_STAGES, cJSON_GetArraySize(depths));
-    return robot_sizes_read(&sizes, options, err);
+    return 0;
 }
 
 static struct resnet_shape choose_shape(const struct robot_sizes *sizes, const cJSON *options)

@@ -23,11 +23,11 @@ static int set_masking(struct masking *masking, const struct image_input *images
 /* No size depends on the data, so a mask that would hide all or nothing shows at once. */
 int masked_check(const cJSON *options, struct pt_error *err)
 {
-    struct robot_sizes sizes = {0};
+    struct robot_sizes sizes = robot_sizes_read(options);
     struct examples examples = {0};
     struct masking masking;
 
-    if (robot_sizes_check(options, err) < 0 || robot_sizes_read(&sizes, options, err) < 0)
+    if (robot_sizes_check(options, err) < 0)
         return -1;
 
     struct example_settings frames = {EXAMPLES_FRAME, .image_size = sizes.image_size,

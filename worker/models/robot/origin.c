@@ -6,22 +6,14 @@ static const cJSON *language_of(const cJSON *options)
     return json_member(options, LANGUAGE_OPTION);
 }
 
-static int read_usual_size(const cJSON *options, enum language_size *usual, struct pt_error *err)
+static enum language_size usual_size(const cJSON *options)
 {
-    struct robot_sizes sizes = {0};
-    int status = robot_sizes_read(&sizes, options, err);
-
-    *usual = sizes.preset == ROBOT_TINY ? LANGUAGE_TINY : LANGUAGE_DISTILBERT;
-    return status;
+    return robot_sizes_read(options).preset == ROBOT_TINY ? LANGUAGE_TINY : LANGUAGE_DISTILBERT;
 }
 
 static int check(const cJSON *options, struct pt_error *err)
 {
-    enum language_size usual;
-
-    if (read_usual_size(options, &usual, err) < 0)
-        return -1;
-    return language_check(language_of(options), usual, err);
+    return language_check(language_of(options), usual_size(options), err);
 }
 
 static int list_imports(const cJSON *options, struct import imports[ORIGIN_MOST_IMPORTS])
@@ -37,12 +29,8 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
 static int survey(const cJSON *options, const struct dataset *dataset, cJSON *attributes,
                   const struct stage_job *job, struct pt_error *err)
 {
-    enum language_size usual;
-
     (void)dataset;
-    if (read_usual_size(options, &usual, err) < 0)
-        return -1;
-    return language_survey(language_of(options), usual, attributes, job, err);
+    return language_survey(language_of(options), usual_size(options), attributes, job, err);
 }
 
 const struct origin robot_origin = {

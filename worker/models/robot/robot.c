@@ -16,9 +16,10 @@ static int set_up(struct robot *robot, const struct robot_plan *plan, const cJSO
 {
     struct example_settings examples = plan->examples;
 
-    if (plan->type->check(options, err) < 0 || robot_sizes_read(&robot->sizes, options, err) < 0)
+    if (plan->type->check(options, err) < 0)
         return -1;
 
+    robot->sizes = robot_sizes_read(options);
     examples.image_size = robot->sizes.image_size;
     examples.patch = given_or(examples.patch, robot->sizes.patch_size);
     if (examples_create(&robot->examples, &examples, attributes, err) < 0)

@@ -1,12 +1,17 @@
 #include "worker/models/robot/settings.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "base/memory.h"
 #include "worker/models/image_input.h"
 
 #define NORM_EPSILON 1e-6
+
+const char *const robot_preset_names[] = {
+    [ROBOT_TINY] = "tiny",
+    [ROBOT_SMALL] = "small",
+    [ROBOT_BASE] = "base",
+    NULL,
+};
 
 static const struct option all_options[] = {
     ROBOT_PRESET_OPTIONS,
@@ -16,15 +21,14 @@ static const struct option all_options[] = {
 };
 
 static const struct preset {
-    const char *name;
     int64_t image_size;
     int64_t patch_size;
     struct vit_sizes encoder;
     struct vit_sizes decoder;
 } presets[] = {
-    [ROBOT_TINY] = {"tiny", 32, 8, {3, 64, 2}, {2, 64, 2}},
-    [ROBOT_SMALL] = {"small", 224, 16, {12, 384, 6}, {6, 192, 6}},
-    [ROBOT_BASE] = {"base", 224, 16, {12, 768, 12}, {8, 512, 16}},
+    [ROBOT_TINY] = {32, 8, {3, 64, 2}, {2, 64, 2}},
+    [ROBOT_SMALL] = {224, 16, {12, 384, 6}, {6, 192, 6}},
+    [ROBOT_BASE] = {224, 16, {12, 768, 12}, {8, 512, 16}},
 };
 
 static struct robot_sizes from_preset(const struct robot_config *config, enum robot_preset number)
@@ -40,19 +44,13 @@ static struct robot_sizes from_preset(const struct robot_config *config, enum ro
     };
 }
 
-int robot_sizes_read(struct robot_sizes *sizes, const cJSON *options, struct pt_error *err)
+struct robot_sizes robot_sizes_read(const cJSON *options)
 {
     struct robot_config config = {0};
 
     options_fill(all_options, options, &config);
-    for (size_t i = 0; i < COUNT_OF(presets); i++) {
-        if (strcmp(config.preset, presets[i].name) == 0) {
-            *sizes = from_preset(&config, (enum robot_preset)i);
-            return 0;
-        }
-    }
-    return pt_reject(err, "model.preset: cannot be '%s'; use \"tiny\", \"small\" or \"base\"",
-                     config.preset);
+    return from_preset(&config,
+                       (enum robot_preset)options_index(robot_preset_names, config.preset));
 }
 
 static int check_stack(const struct vit_shape *shape, const char *name, struct pt_error *err)
@@ -68,10 +66,9 @@ static int check_stack(const struct vit_shape *shape, const char *name, struct p
 
 int robot_sizes_check(const cJSON *options, struct pt_error *err)
 {
-    struct robot_sizes sizes = {0};
+    struct robot_sizes sizes = robot_sizes_read(options);
 
-    if (robot_sizes_read(&sizes, options, err) < 0 ||
-        check_stack(&sizes.encoder, "encoder", err) < 0 ||
+    if (check_stack(&sizes.encoder, "encoder", err) < 0 ||
         check_stack(&sizes.decoder, "decoder", err) < 0)
         return -1;
 

@@ -21,6 +21,7 @@ struct robot_config {
 #define ROBOT_FIELD(f) OPTION_FIELD(struct robot_config, f)
 #define ROBOT_PRESET_OPTIONS                                                                       \
     {ROBOT_FIELD(preset), .type = OPTION_STRING, .preset = "\"tiny\"",                             \
+     .choices = robot_preset_names,                                                                \
      .help = "Gives all sizes that are absent: \"tiny\", or the papers' \"small\" or \"base\"."},  \
     {ROBOT_FIELD(image_size), .type = OPTION_INTEGER, .min = 1, .max = 16384,                      \
      .help = "Frames are resized to a square of so many pixels a side."}
@@ -43,6 +44,9 @@ enum robot_preset {
     ROBOT_BASE,
 };
 
+/* By enum robot_preset; ends with NULL. */
+extern const char *const robot_preset_names[];
+
 struct robot_sizes {
     enum robot_preset preset;
     int64_t image_size;
@@ -51,8 +55,8 @@ struct robot_sizes {
     struct vit_shape decoder;
 };
 
-/* options are those of any of the models. Refuses only an unknown preset. */
-int robot_sizes_read(struct robot_sizes *sizes, const cJSON *options, struct pt_error *err);
+/* options are those of any of the models. */
+struct robot_sizes robot_sizes_read(const cJSON *options);
 
 /* The check of a model that has ROBOT_ENCODER_OPTIONS. */
 int robot_sizes_check(const cJSON *options, struct pt_error *err);

@@ -3,21 +3,38 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/number.h"
 
-#define PRESET_NAMES "mini, tiny, base, large, large+, huge, giant or 22b"
+enum {
+    PRESET_MINI,
+    PRESET_TINY,
+    PRESET_BASE,
+    PRESET_LARGE,
+    PRESET_LARGE_PLUS,
+    PRESET_HUGE,
+    PRESET_GIANT,
+    PRESET_22B,
+};
+
+static const char *const preset_names[] = {
+    [PRESET_MINI] = "mini",   [PRESET_TINY] = "tiny",         [PRESET_BASE] = "base",
+    [PRESET_LARGE] = "large", [PRESET_LARGE_PLUS] = "large+", [PRESET_HUGE] = "huge",
+    [PRESET_GIANT] = "giant", [PRESET_22B] = "22b",           NULL,
+};
 
 /* All but the first are those of Argonne's Megatron-DeepSpeed fork. */
-static const struct {
-    const char *name;
-    struct swin_sizes sizes;
-} presets[] = {
-    {"mini", {4, 64, 256, 4}},        {"tiny", {6, 512, 512, 8}},
-    {"base", {12, 768, 3072, 12}},    {"large", {24, 1024, 4096, 16}},
-    {"large+", {24, 1032, 4096, 24}}, {"huge", {32, 1280, 5120, 16}},
-    {"giant", {48, 1664, 8192, 16}},  {"22b", {48, 6144, 24576, 48}},
+static const struct swin_sizes presets[] = {
+    [PRESET_MINI] = {4, 64, 256, 4},
+    [PRESET_TINY] = {6, 512, 512, 8},
+    [PRESET_BASE] = {12, 768, 3072, 12},
+    [PRESET_LARGE] = {24, 1024, 4096, 16},
+    [PRESET_LARGE_PLUS] = {24, 1032, 4096, 24},
+    [PRESET_HUGE] = {32, 1280, 5120, 16},
+    [PRESET_GIANT] = {48, 1664, 8192, 16},
+    [PRESET_22B] = {48, 6144, 24576, 48},
 };
+
+static const char *const attentions[] = {"scaled", "cosine", NULL};
 
 #define SIZE(f) OPTION_FIELD(struct swin_sizes, f)
 static const struct option size_options[] = {
@@ -43,8 +60,8 @@ static const struct option periodic_options[] = {
 
 #define FIELD(f) OPTION_FIELD(struct swin_config, f)
 const struct option swin_options[] = {
-    {FIELD(preset), .type = OPTION_STRING, .preset = "\"tiny\"",
-     .help = "Gives the encoder's sizes: " PRESET_NAMES "."},
+    {FIELD(preset), .type = OPTION_STRING, .choices = preset_names, .preset = "\"tiny\"",
+     .help = "Gives the encoder's sizes."},
     {FIELD(encoder), .type = OPTION_OBJECT, .fields = size_options,
      .help = "Sizes that replace the preset's."},
     {FIELD(patch_size), .type = OPTION_INTEGER, .preset = "16", .min = 1, .max = 256,
@@ -57,21 +74,13 @@ const struct option swin_options[] = {
      .help = "Replaces window_size for the width."},
     {FIELD(periodic), .type = OPTION_OBJECT, .fields = periodic_options,
      .help = "The axes along which a shifted window may join opposite edges."},
-    {FIELD(attention), .type = OPTION_STRING, .preset = "\"scaled\"",
+    {FIELD(attention), .type = OPTION_STRING, .choices = attentions, .preset = "\"scaled\"",
      .help = "\"scaled\" dot products, or \"cosine\" with a learned scale for each head."},
     {FIELD(target_lead), .type = OPTION_INTEGER, .preset = "0", .min = 0, .max = 1e6,
      .help = "The target is the field so many steps later in a sequence; 0 for the input itself."},
     IMAGE_OPTIONS(struct swin_config, image),
     {0},
 };
-
-static const struct swin_sizes *find_preset(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(presets); i++)
-        if (strcmp(presets[i].name, name) == 0)
-            return &presets[i].sizes;
-    return NULL;
-}
 
 static void fill_in(int64_t *size, int64_t otherwise)
 {
@@ -81,10 +90,7 @@ static void fill_in(int64_t *size, int64_t otherwise)
 
 static int complete_sizes(struct swin_sizes *sizes, const char *name, struct pt_error *err)
 {
-    const struct swin_sizes *preset = find_preset(name);
-
-    if (preset == NULL)
-        return pt_reject(err, "model.preset: cannot be '%s'; use " PRESET_NAMES, name);
+    const struct swin_sizes *preset = &presets[options_index(preset_names, name)];
 
     fill_in(&sizes->inner_width, sizes->width > 0 ? 4 * sizes->width : preset->inner_width);
     fill_in(&sizes->layers, preset->layers);
@@ -110,9 +116,6 @@ int swin_config_read(struct swin_config *config, const cJSON *options, struct pt
     fill_in(&config->window_height, config->window_size);
     fill_in(&config->window_width, config->window_size);
 
-    if (!swin_config_is_cosine(config) && strcmp(config->attention, "scaled") != 0)
-        return pt_reject(err, "model.attention: cannot be '%s'; use \"scaled\" or \"cosine\"",
-                         config->attention);
     if (complete_sizes(&config->encoder, config->preset, err) < 0)
         return -1;
     return image_config_check(&config->image, config->patch_size, err);

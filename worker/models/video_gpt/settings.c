@@ -1,14 +1,25 @@
 #include "worker/models/video_gpt/settings.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "base/memory.h"
 #include "worker/models/gpt/origin.h"
 #include "worker/models/vit_folder.h"
 
 #define INNER_RATIO 4
 #define NORM_EPSILON 1e-6
+
+enum {
+    PRESET_TINY,
+    PRESET_1300M,
+    PRESET_2700M,
+};
+
+static const char *const preset_names[] = {
+    [PRESET_TINY] = "tiny",
+    [PRESET_1300M] = "1.3B",
+    [PRESET_2700M] = "2.7B",
+    NULL,
+};
 
 struct encoder_config {
     const char *pretrained;
@@ -76,7 +87,7 @@ static const struct option contrast_options[] = {
 
 #define FIELD(f) OPTION_FIELD(struct video_gpt_config, f)
 const struct option video_gpt_options[] = {
-    {FIELD(preset), .type = OPTION_STRING, .preset = "\"tiny\"",
+    {FIELD(preset), .type = OPTION_STRING, .choices = preset_names, .preset = "\"tiny\"",
      .help = "Gives all sizes that are absent below: \"tiny\", or mPLUG-Video's \"1.3B\" or "
              "\"2.7B\"."},
     CLIP_OPTIONS(struct video_gpt_config, clip),
@@ -104,7 +115,6 @@ struct visual_sizes {
 };
 
 struct preset {
-    const char *name;
     const struct visual_sizes *visual;
     const struct gpt_sizes *decoder;
 };
@@ -114,9 +124,9 @@ static const struct visual_sizes base_visual = {4, 224, 16, 12, 768, 8, 128};
 static const struct gpt_sizes tiny_decoder = {.layers = 2, .width = 64, .heads = 4};
 
 static const struct preset presets[] = {
-    {"tiny", &tiny_visual, &tiny_decoder},
-    {"1.3B", &base_visual, &gpt3_1300_million},
-    {"2.7B", &base_visual, &gpt3_2700_million},
+    [PRESET_TINY] = {&tiny_visual, &tiny_decoder},
+    [PRESET_1300M] = {&base_visual, &gpt3_1300_million},
+    [PRESET_2700M] = {&base_visual, &gpt3_2700_million},
 };
 
 static struct video_gpt_config read_config(const cJSON *options)
@@ -129,20 +139,7 @@ static struct video_gpt_config read_config(const cJSON *options)
 
 static const struct preset *find_preset(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(presets); i++)
-        if (strcmp(name, presets[i].name) == 0)
-            return &presets[i];
-    return NULL;
-}
-
-int video_gpt_options_check(const cJSON *options, struct pt_error *err)
-{
-    const char *name = read_config(options).preset;
-
-    if (find_preset(name) == NULL)
-        return pt_reject(err, "model.preset: cannot be '%s'; use \"tiny\", \"1.3B\" or \"2.7B\"",
-                         name);
-    return 0;
+    return &presets[options_index(preset_names, name)];
 }
 
 const char *video_gpt_pretrained_encoder(const cJSON *options)

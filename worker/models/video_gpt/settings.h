@@ -23,12 +23,6 @@ struct video_gpt_settings {
 
 extern const struct option video_gpt_options[];
 
-/* Refuses unknown names. Sizes wait for video_gpt_settings_resolve, since a pretrained encoder's
- * may take their place. */
-int video_gpt_options_check(const cJSON *options, struct pt_error *err);
-
-/* The functions below take options that have passed that check. */
-
 /* The option that names a pretrained encoder, or NULL. */
 const char *video_gpt_pretrained_encoder(const cJSON *options);
 

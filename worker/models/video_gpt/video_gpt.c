@@ -48,8 +48,6 @@ static int read_settings(struct video_gpt_settings *settings, const cJSON *optio
     const cJSON *description = json_member(attributes, VIDEO_GPT_ENCODER_ATTRIBUTE);
     struct encoder_settings pretrained;
 
-    if (video_gpt_options_check(options, err) < 0)
-        return -1;
     if (description == NULL)
         return video_gpt_settings_resolve(settings, options, NULL, err);
     if (pretrained_encoder_read(&pretrained, description, err) < 0)
@@ -220,7 +218,6 @@ const struct model_type video_gpt_model = {
     .memory_remedy = "take a smaller model.preset, freeze optimizer.decoder or optimizer.spatial, "
                      "or add ranks and raise parallel.tensor or parallel.zero",
     .figures = two_losses,
-    .check = video_gpt_options_check,
     .check_team = check_team,
     .create = create,
     .destroy = destroy,

@@ -21,6 +21,8 @@ struct xc_config {
     const char *classifier_precision;
 };
 
+static const char *const classifier_precisions[] = {"fp32", "bf16", NULL};
+
 #define FIELD(f) OPTION_FIELD(struct xc_config, f)
 static const struct option xc_options[] = {
     {FIELD(encoder), .type = OPTION_OBJECT, .fields = bert_options,
@@ -32,7 +34,8 @@ static const struct option xc_options[] = {
     {FIELD(label_start), .type = OPTION_REAL, .preset = "0", .min = 0, .max = 1000,
      .help = "Starts each label's weights from the encoder's vector for its text, and is the "
              "logit that a cosine of 1 adds; 0 draws them. Needs label_text on tokenize."},
-    {FIELD(classifier_precision), .type = OPTION_STRING, .preset = "\"fp32\"",
+    {FIELD(classifier_precision), .type = OPTION_STRING, .choices = classifier_precisions,
+     .preset = "\"fp32\"",
      .help = "What the classifier's weights are kept in: \"fp32\", or \"bf16\" with stochastic "
              "rounding, which halves their memory and needs optimizer.classifier.momentum 0."},
     {0},
@@ -54,19 +57,6 @@ static const struct parameter_group groups[] = {
 static enum format classifier_format(const struct xc_config *config)
 {
     return strcmp(config->classifier_precision, "bf16") == 0 ? FORMAT_BF16 : FORMAT_FP32;
-}
-
-static int xc_check(const cJSON *options, struct pt_error *err)
-{
-    struct xc_config config;
-
-    options_fill(xc_options, options, &config);
-    if (classifier_format(&config) == FORMAT_FP32 &&
-        strcmp(config.classifier_precision, "fp32") != 0)
-        return pt_reject(err,
-                         "model.classifier_precision: cannot be '%s'; use \"fp32\" or \"bf16\"",
-                         config.classifier_precision);
-    return 0;
 }
 
 static enum format xc_group_format(const cJSON *options, const struct parameter_group *group)
@@ -320,7 +310,6 @@ const struct model_type xc_model = {
                      "model.bottleneck, optimizer.classifier.momentum 0, "
                      "model.classifier_precision \"bf16\" or more ranks; those divide the encoder "
                      "too with parallel.zero",
-    .check = xc_check,
     .group_format = xc_group_format,
     .create = xc_create,
     .destroy = xc_destroy,
