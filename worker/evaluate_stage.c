@@ -1,9 +1,9 @@
 /* The evaluate stage's options. */
 #include <string.h>
 
-#include "worker/names.h"
 #include "worker/stages.h"
 #include "worker/train/evaluation.h"
+#include "worker/train/names.h"
 #include "worker/train/precision.h"
 
 #define FIELD(f) OPTION_FIELD(struct evaluate_config, f)

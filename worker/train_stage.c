@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "worker/models/origin.h"
-#include "worker/names.h"
 #include "worker/stages.h"
 #include "worker/train/first_weights.h"
 #include "worker/train/init_from.h"
+#include "worker/train/names.h"
 #include "worker/train/optimizer.h"
 #include "worker/train/precision.h"
 #include "worker/train/schedule.h"

@@ -6,7 +6,7 @@
 #include "pipeline/stages/outputs.h"
 #include "pipeline/stages/packing/names.h"
 #include "shard/manifest.h"
-#include "worker/names.h"
+#include "worker/train/names.h"
 
 int gallery_open(struct gallery *gallery, const char *folder, const char *split,
                  struct pt_error *err)

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "shard/order.h"
-#include "worker/names.h"
+#include "worker/train/names.h"
 #include "worker/train/saved_model.h"
 
 #define PROGRESS_FORMAT "ptflow-evaluation-progress"

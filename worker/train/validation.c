@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "worker/names.h"
 #include "worker/train/cadence.h"
+#include "worker/train/names.h"
 
 #define FILE_NAME "validation.jsonl"
 

@@ -1,4 +1,4 @@
-#include "worker/names.h"
+#include "worker/train/names.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* worker/names.h - check the parts of a recipe whose names the model decides. */
+/* worker/train/names.h - check the parts of a recipe whose names the model decides. */
 #pragma once
 
 #include "worker/models/model.h"
