@@ -12,6 +12,7 @@
 #include "base/record.h"
 
 #define REPORT_LINE_BYTES 1024
+#define REPORT_HOST_BYTES 72
 
 /* A rank that is alive sends a beat at least this often, whether or not it advances. */
 #define REPORT_IDLE_BEAT_S 0.3
@@ -71,7 +72,7 @@ struct report {
     int attempt;
     int rank;
 
-    char host[72];
+    char host[REPORT_HOST_BYTES];
     int pid;
     int ranks;
     struct progress progress;

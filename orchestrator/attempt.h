@@ -29,7 +29,7 @@ enum rank_outcome {
 
 struct rank_state {
     enum rank_outcome outcome;
-    char host[72];
+    char host[REPORT_HOST_BYTES];
     int pid; /* zero until it has started */
     bool exited;
     double heard_s;
@@ -48,7 +48,7 @@ struct booking {
     int offered;      /* the ranks that a new attempt could have */
 
     enum release_cause cause;
-    char culprit[72]; /* the host at fault */
+    char culprit[REPORT_HOST_BYTES]; /* the host at fault */
     char last_words[1024];
     bool given_up; /* we have stopped waiting for the scheduler to end the job */
 };

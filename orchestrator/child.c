@@ -4,11 +4,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "orchestrator/command_line.h"
 #include "orchestrator/errand.h"
+#include "orchestrator/line_cutter.h"
 
 #define DISMISSAL_DEADLINE_S 1
 
@@ -28,8 +29,7 @@ struct child {
     bool has_task;
     struct child_listener listener;
     int log;
-    char unread[16 * REPORT_LINE_BYTES]; /* starts at the start of a line */
-    size_t unread_size;
+    struct line_cutter lines;
 };
 
 /* A child that waits for an errand then exits. */
@@ -113,8 +113,9 @@ static void on_deadline(uv_timer_t *timer)
     uv_kill(-child->process.pid, SIGKILL);
 }
 
-static void hear_line(struct child *child, const char *line, size_t size)
+static void hear_line(void *context, const char *line, size_t size)
 {
+    struct child *child = context;
     struct report report;
 
     if (report_parse(line, size, &report))
@@ -123,32 +124,12 @@ static void hear_line(struct child *child, const char *line, size_t size)
         dprintf(child->log, "%.*s\n", (int)size, line);
 }
 
-static void hear_lines(struct child *child)
-{
-    const char *line = child->unread;
-    size_t left = child->unread_size;
-
-    for (const char *end = memchr(line, '\n', left); end != NULL; end = memchr(line, '\n', left)) {
-        hear_line(child, line, (size_t)(end - line));
-        left -= (size_t)(end + 1 - line);
-        line = end + 1;
-    }
-
-    if (left == sizeof child->unread) {
-        hear_line(child, line, left);
-        left = 0;
-    }
-    memmove(child->unread, line, left);
-    child->unread_size = left;
-}
-
 static void offer_room(uv_handle_t *pipe, size_t suggested, uv_buf_t *room)
 {
     struct child *child = pipe->data;
 
     (void)suggested;
-    room->base = child->unread + child->unread_size;
-    room->len = sizeof child->unread - child->unread_size;
+    room->base = line_cutter_room(&child->lines, &room->len);
 }
 
 static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room)
@@ -161,21 +142,7 @@ static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room)
         return;
     }
 
-    child->unread_size += (size_t)size;
-    hear_lines(child);
-}
-
-char **child_split_words(const struct buffer *words, struct pt_error *err)
-{
-    if (buffer_check(words, err) < 0)
-        return NULL;
-
-    char **arguments = memory_allocate(words->size + 1, sizeof *arguments, err);
-    size_t count = 0;
-
-    for (size_t at = 0; arguments != NULL && at < words->size; at += strlen(words->data + at) + 1)
-        arguments[count++] = words->data + at;
-    return arguments;
+    line_cutter_take(&child->lines, (size_t)size, hear_line, child);
 }
 
 static uv_stdio_container_t pass_on(int descriptor)
@@ -221,7 +188,7 @@ static int spawn(struct child *child, char **arguments, const struct errand *err
 static struct child *start_new(struct children *children, const struct buffer *words,
                                const struct errand *errand, struct pt_error *err)
 {
-    char **arguments = child_split_words(words, err);
+    char **arguments = command_line_split(words, err);
     struct child *child = arguments == NULL ? NULL : memory_allocate(1, sizeof *child, err);
 
     if (child == NULL) {
@@ -302,7 +269,7 @@ static void listen_to(struct child *child, int reports)
     uv_pipe_open(&child->pipe, reports);
     child->pipe.data = child;
     child->open_handles++;
-    child->unread_size = 0;
+    child->lines.size = 0;
     uv_read_start((uv_stream_t *)&child->pipe, offer_room, on_read);
 }
 

@@ -17,7 +17,7 @@ struct child_listener {
 };
 
 struct child_task {
-    const struct buffer *words; /* the command line, each word with its NUL */
+    const struct buffer *words; /* see orchestrator/command_line.h */
     /* NULL, or the attempt's folder. Then a child that is idle may take the task instead of a new
      * one, and this one may stay for another (orchestrator/errand.h). */
     const char *errand;
@@ -48,6 +48,3 @@ struct child *child_start(struct children *children, const struct child_task *ta
 void child_ask_to_leave(struct child *child);
 /* Has it kill its ranks, and kills the whole group if that takes too long. */
 void child_kill(struct child *child, int deadline_s);
-
-/* For exec. The result points into words, and is the caller's to free. */
-char **child_split_words(const struct buffer *words, struct pt_error *err);

@@ -95,7 +95,7 @@ static int fit_ranks(struct demand *demand, const struct recipe_stage *stage,
         ranks =
             (struct option_range){larger(nodes.min, 1) * per_node, larger(nodes.max, 1) * per_node};
     else if (nodes.max > 0 && demand->gpus_per_node == 0)
-        per_node = (ranks.max + nodes.max - 1) / nodes.max;
+        per_node = divide_up(ranks.max, nodes.max);
 
     if (nodes.max > 0 && ranks.min > nodes.max * per_node)
         return pt_reject(err,

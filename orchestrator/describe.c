@@ -8,30 +8,6 @@
 #include "base/text.h"
 #include "orchestrator/schedule.h"
 
-#define WIDEST_BAR 24
-#define NARROWEST_BAR 6
-/* What the figures after a bar usually take. Fixed, so that the bar does not twitch with them. */
-#define FIGURE_COLUMNS 58
-
-#define PLAIN "\033[0m"
-#define DIM "\033[2m"
-#define RED "\033[31m"
-#define GREEN "\033[32m"
-#define YELLOW "\033[33m"
-#define CYAN "\033[36m"
-
-static const struct {
-    enum run_status status;
-    const char *colour;
-} phase_looks[] = {
-    [PHASE_LEFT_OUT] = {RUN_PENDING, DIM},   [PHASE_BLOCKED] = {RUN_PENDING, DIM},
-    [PHASE_LOCKING] = {RUN_PENDING, DIM},    [PHASE_WAITING] = {RUN_PENDING, YELLOW},
-    [PHASE_READY] = {RUN_PENDING, DIM},      [PHASE_RUNNING] = {RUN_RUNNING, PLAIN},
-    [PHASE_RESTING] = {RUN_RUNNING, YELLOW}, [PHASE_FINISHING] = {RUN_RUNNING, PLAIN},
-    [PHASE_DONE] = {RUN_DONE, GREEN},        [PHASE_STOPPED] = {RUN_STOPPED, YELLOW},
-    [PHASE_FAILED] = {RUN_FAILED, RED},      [PHASE_COUNTING] = {RUN_RUNNING, YELLOW},
-};
-
 const char *describe_run_status(enum run_status status)
 {
     static const char *const names[] = {
@@ -42,15 +18,23 @@ const char *describe_run_status(enum run_status status)
     return names[status];
 }
 
-/* A wait in a queue looks like any other wait for somebody else. */
-static enum stage_phase apparent_phase(const struct stage_state *stage)
+enum stage_phase describe_apparent_phase(const struct stage_state *stage)
 {
     return state_is_queued(stage) ? PHASE_WAITING : stage->phase;
 }
 
 const char *describe_stage_status(const struct stage_state *stage)
 {
-    return describe_run_status(phase_looks[apparent_phase(stage)].status);
+    static const enum run_status statuses[] = {
+        [PHASE_LEFT_OUT] = RUN_PENDING,  [PHASE_BLOCKED] = RUN_PENDING,
+        [PHASE_LOCKING] = RUN_PENDING,   [PHASE_WAITING] = RUN_PENDING,
+        [PHASE_READY] = RUN_PENDING,     [PHASE_RUNNING] = RUN_RUNNING,
+        [PHASE_COUNTING] = RUN_RUNNING,  [PHASE_RESTING] = RUN_RUNNING,
+        [PHASE_FINISHING] = RUN_RUNNING, [PHASE_DONE] = RUN_DONE,
+        [PHASE_STOPPED] = RUN_STOPPED,   [PHASE_FAILED] = RUN_FAILED,
+    };
+
+    return describe_run_status(statuses[describe_apparent_phase(stage)]);
 }
 
 static void append_text(struct buffer *out, const char *text)
@@ -365,85 +349,6 @@ void describe_tally(struct buffer *out, const struct run_state *state)
         buffer_print(out, ", %" PRId64 " step%s redone, goodput %.1f%%", tally.redone_steps,
                      tally.redone_steps == 1 ? "" : "s", 100 * tally.goodput);
     buffer_print(out, "\n");
-}
-
-/* A line that takes no more once it is full. */
-struct line {
-    struct buffer *out;
-    bool colour;
-    int room;
-};
-
-static void line_append(struct line *line, const char *colour, const char *text)
-{
-    size_t left = strlen(text);
-
-    if (line->colour)
-        buffer_print(line->out, "%s", colour);
-
-    for (uint32_t code = 0; line->room > 0 && left > 0; line->room--) {
-        size_t size = text_decode(text, left, &code);
-
-        if (size == 0 || text_is_control(code))
-            break;
-        buffer_append(line->out, text, size);
-        text += size;
-        left -= size;
-    }
-
-    if (line->colour)
-        buffer_print(line->out, PLAIN);
-}
-
-static void draw_bar(struct line *line, const struct progress *progress, bool unicode)
-{
-    int columns = (int)smaller(line->room - FIGURE_COLUMNS, WIDEST_BAR);
-    double share = fmin((double)progress->done / (double)progress->total, 1);
-    struct buffer full = {0};
-    struct buffer empty = {0};
-
-    if (columns < NARROWEST_BAR)
-        return;
-
-    for (int i = 0; i < columns; i++) {
-        if (i + 1 <= share * columns)
-            buffer_print(&full, "%s", unicode ? "━" : "#");
-        else
-            buffer_print(&empty, "%s", unicode ? "─" : "-");
-    }
-    buffer_print(&empty, " ");
-
-    line_append(line, CYAN, buffer_text(&full));
-    line_append(line, DIM, buffer_text(&empty));
-    buffer_free(&full);
-    buffer_free(&empty);
-}
-
-/* Half a number would mislead, so what does not fit goes whole. */
-static void drop_clauses(struct buffer *text, size_t room)
-{
-    for (size_t end = text->size; end > 0 && text->size > room; end--)
-        if (text->data[end - 1] == ',' || text->data[end - 1] == ';')
-            buffer_truncate(text, end - 1);
-}
-
-void describe_live_line(struct buffer *out, const struct stage_state *stage,
-                        const struct line_style *style)
-{
-    struct line line = {out, style->colour, style->columns - 1};
-    struct buffer text = {0};
-
-    buffer_print(&text, "%-*s  ", style->name_columns, stage->name);
-    line_append(&line, PLAIN, buffer_text(&text));
-
-    if (apparent_phase(stage) == PHASE_RUNNING && stage->progress.total > 0)
-        draw_bar(&line, &stage->progress, style->unicode);
-
-    buffer_truncate(&text, 0);
-    describe_stage(&text, stage);
-    drop_clauses(&text, (size_t)larger(line.room, 0));
-    line_append(&line, phase_looks[apparent_phase(stage)].colour, buffer_text(&text));
-    buffer_free(&text);
 }
 
 int describe_name_columns(const struct run_state *state)

@@ -3,6 +3,9 @@
 
 #include "orchestrator/state.h"
 
+/* A wait in a queue looks like any other wait for somebody else. */
+enum stage_phase describe_apparent_phase(const struct stage_state *stage);
+
 /* "pending", "running", "done", "stopped" or "failed". Scripts rely on these. */
 const char *describe_run_status(enum run_status status);
 const char *describe_stage_status(const struct stage_state *stage);
@@ -23,17 +26,6 @@ void describe_fault(struct buffer *out, const struct fault *fault);
 void describe_overdue(struct buffer *out, const struct stage_state *stage);
 /* "1 restart, 23 steps redone, goodput 91.0%" and a newline; nothing if no stage was started. */
 void describe_tally(struct buffer *out, const struct run_state *state);
-
-struct line_style {
-    int columns;
-    int name_columns;
-    bool colour;
-    bool unicode;
-};
-
-/* The stage's line on a terminal, with no newline. It is narrower than the style's columns. */
-void describe_live_line(struct buffer *out, const struct stage_state *stage,
-                        const struct line_style *style);
 
 /* The length of the longest name of a stage. */
 int describe_name_columns(const struct run_state *state);

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "orchestrator/describe.h"
+#include "orchestrator/live_line.h"
 #include "orchestrator/schedule.h"
 
 #define PROGRESS_EVERY_S 5.0
@@ -383,7 +384,7 @@ static int compose(const struct display *display, const struct run_state *state,
 
     for (int i = 0; i < state->stage_count; i++) {
         if (show_all || (state->stages[i].phase == PHASE_RUNNING && rows + 1 < window.ws_row)) {
-            describe_live_line(out, &state->stages[i], &style);
+            live_line_print(out, &state->stages[i], &style);
             buffer_print(out, CLEAR_LINE "\n");
             rows++;
         }

@@ -41,7 +41,7 @@ enum event_type {
 struct run_facts {
     int version;
     char name[NAME_MAX + 1];
-    char host[72];
+    char host[REPORT_HOST_BYTES];
     int pid;
     char launcher[16];
     bool scheduled; /* a scheduler hands out the cores and GPUs, and ours are not counted */

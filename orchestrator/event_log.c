@@ -172,21 +172,10 @@ int event_log_append(struct event_log *log, const struct event *event, struct pt
 static int replace_beats(const struct event_log *log, const struct buffer *content,
                          struct pt_error *err)
 {
-    const char *draft = log->draft_path;
-
-    if (buffer_check(content, err) < 0)
+    if (buffer_check(content, err) < 0 ||
+        output_save_unsynced(log->draft_path, content->data, content->size, err) < 0)
         return -1;
-
-    FILE *file = fopen(draft, "we");
-
-    if (file == NULL)
-        return pt_fail_errno(err, "%s", draft);
-
-    bool written = fputs(buffer_text(content), file) >= 0;
-
-    if (fclose(file) != 0 || !written || rename(draft, log->beats_path) < 0)
-        return pt_fail_errno(err, "%s", draft);
-    return 0;
+    return path_rename_unsynced(log->draft_path, log->beats_path, err);
 }
 
 int event_log_publish(struct event_log *log, struct pt_error *err)

@@ -27,11 +27,9 @@ struct launch {
 
 struct launcher {
     const char *name;
+    const char *command; /* the internal subcommand that its child runs */
     bool scheduled;
     bool takes_errands; /* its child may stay for another attempt (orchestrator/errand.h) */
-
-    /* Makes what the child needs, and appends its command line, each word with its NUL. */
-    int (*prepare)(const struct launch *launch, struct buffer *words, struct pt_error *err);
 
     /* Removes what dead attempts, of any run, have left outside their run's folder. */
     void (*clean_up)(void);
@@ -53,3 +51,8 @@ struct launcher {
     /* Appends a line for each command that the launch would run, as a shell would take it. */
     int (*show)(const struct launch *launch, struct buffer *text, struct pt_error *err);
 };
+
+/* Appends the child's command line (orchestrator/command_line.h), which is `program command folder
+ * pid` with our own pid, and readies the environment that the ranks inherit through it. */
+int launcher_prepare(const struct launcher *launcher, const struct launch *launch,
+                     struct buffer *words, struct pt_error *err);

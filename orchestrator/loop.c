@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "orchestrator/child.h"
+#include "orchestrator/command_line.h"
 #include "orchestrator/effects.h"
 #include "orchestrator/event_log.h"
 #include "orchestrator/finisher.h"
@@ -162,7 +163,7 @@ static int start_child(struct slot *slot, struct pt_error *err)
     if (run_folder_attempt(folder, plan->run, stage->name, attempt, err) == 0 &&
         run_folder_log(log, plan->run, stage->name, attempt, BLAME_LAUNCHER, err) == 0 &&
         effect_write_job(loop->submission, slot->index, stage, folder, &job, err) == 0 &&
-        loop->submission->launcher->prepare(&launch, &words, err) == 0)
+        launcher_prepare(loop->submission->launcher, &launch, &words, err) == 0)
         slot->child = child_start(&loop->children, &task, err);
 
     cJSON_Delete(job.options);
@@ -267,7 +268,8 @@ static void count_gpus(struct slot *slot)
         .listener = {.report = on_report, .exited = on_counted, .context = slot},
     };
 
-    buffer_print(&words, "%s%c%s%c", loop->program, '\0', GPU_COUNT_COMMAND, '\0');
+    command_line_add(&words, "%s", loop->program);
+    command_line_add(&words, GPU_COUNT_COMMAND);
     if (run_folder_log(log, loop->submission->plan->run, stage->name, stage->attempt.number,
                        BLAME_LAUNCHER, &ignored) == 0)
         slot->child = child_start(&loop->children, &task, &ignored);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/number.h"
 #include "base/text.h"
 #include "orchestrator/event_log.h"
 #include "pipeline/job.h"

@@ -6,11 +6,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/report.h"
+
 #define SUSPECTS_CAPACITY 32
 #define SUSPECTS_MOST_STRIKES 3
 
 struct suspect {
-    char host[72];
+    char host[REPORT_HOST_BYTES];
     int strikes;
     double struck_s; /* last */
 };

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "orchestrator/child.h"
+#include "orchestrator/command_line.h"
 #include "orchestrator/launchers/slurm_release.h"
 #include "orchestrator/launchers/slurm_request.h"
 
@@ -115,15 +115,6 @@ int slurm_find_allocation(struct allocation *allocation, struct pt_error *err)
     return 0;
 }
 
-static int prepare(const struct launch *launch, struct buffer *words, struct pt_error *err)
-{
-    buffer_print(words, "%s%c", launch->program, '\0');
-    buffer_print(words, "%s%c", SLURM_SUPERVISOR_COMMAND, '\0');
-    buffer_print(words, "%s%c", launch->folder, '\0');
-    buffer_print(words, "%d%c", getpid(), '\0');
-    return buffer_check(words, err);
-}
-
 /* Each supervisor sees its own job out of the queue. */
 static void clean_up(void)
 {
@@ -207,7 +198,7 @@ static int vet(const struct launch *launch, struct pt_error *err)
 
     slurm_request_trial(launch, &words);
 
-    char **arguments = child_split_words(&words, err);
+    char **arguments = command_line_split(&words, err);
 
     if (arguments == NULL)
         result = -1;
@@ -238,14 +229,14 @@ static int show(const struct launch *launch, struct buffer *text, struct pt_erro
             result = slurm_request_step(launch, &place, &words, err);
     } else if (slurm_request_needs_holder(launch->job)) {
         slurm_request_holder(launch->job, &words);
-        slurm_request_print(&words, text);
+        command_line_print(&words, text);
         buffer_truncate(&words, 0);
         result = slurm_request_step(launch, &place, &words, err);
     } else {
         slurm_request_job(launch, &words);
     }
 
-    slurm_request_print(&words, text);
+    command_line_print(&words, text);
     buffer_free(&words);
     buffer_free(&nodes);
     return result;
@@ -253,8 +244,8 @@ static int show(const struct launch *launch, struct buffer *text, struct pt_erro
 
 const struct launcher slurm_launcher = {
     .name = "slurm",
+    .command = SLURM_SUPERVISOR_COMMAND,
     .scheduled = true,
-    .prepare = prepare,
     .clean_up = clean_up,
     .examine = examine,
     .probe = probe,

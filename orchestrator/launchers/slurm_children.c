@@ -14,8 +14,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "orchestrator/child.h"
-#include "orchestrator/launchers/slurm_request.h"
+#include "orchestrator/command_line.h"
 
 #define ATTEND_MS 100
 #define TERMINATION_S 10.0
@@ -58,10 +57,10 @@ static int start(const struct slurm_output *output, const struct buffer *words, 
                  pid_t *pid, struct pt_error *err)
 {
     const int streams[] = {input, output->reports.ends[1], output->remarks.ends[1]};
-    char **arguments = child_split_words(words, err);
+    char **arguments = command_line_split(words, err);
     struct buffer line = {0};
 
-    slurm_request_print(words, &line);
+    command_line_print(words, &line);
     fputs(buffer_text(&line), stderr);
 
     pid_t child = arguments == NULL ? -1 : slurm_start((const char **)arguments, streams, err);

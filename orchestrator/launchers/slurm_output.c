@@ -12,8 +12,6 @@
 #define ERROR_PREFIX "srun: error: "
 #define EXIT_PREFIX "Exited with exit code "
 
-typedef void line_reader(struct slurm_output *output, const char *line);
-
 static int open_stream(struct slurm_stream *stream, struct pt_error *err)
 {
     if (pipe2(stream->ends, O_CLOEXEC) < 0 || fcntl(stream->ends[0], F_SETFL, O_NONBLOCK) < 0)
@@ -43,40 +41,24 @@ void slurm_output_tell(const struct slurm_output *output, struct report report)
 }
 
 /* False when there was nothing to read. */
-static bool read_lines(struct slurm_output *output, struct slurm_stream *stream, line_reader *hear)
+static bool read_lines(struct slurm_output *output, struct slurm_stream *stream, line_visitor *hear)
 {
-    const size_t capacity = sizeof stream->unread - 1;
-    ssize_t size =
-        read(stream->ends[0], stream->unread + stream->unread_size, capacity - stream->unread_size);
+    size_t capacity;
+    char *room = line_cutter_room(&stream->lines, &capacity);
+    ssize_t size = read(stream->ends[0], room, capacity);
 
-    if (size <= 0)
-        return false;
-
-    char *line = stream->unread;
-    size_t left = stream->unread_size + (size_t)size;
-
-    for (char *end = memchr(line, '\n', left); end != NULL; end = memchr(line, '\n', left)) {
-        *end = '\0';
-        hear(output, line);
-        left -= (size_t)(end + 1 - line);
-        line = end + 1;
-    }
-
-    if (left == capacity) {
-        hear(output, line);
-        left = 0;
-    }
-    memmove(stream->unread, line, left);
-    stream->unread_size = left;
-    return true;
+    if (size > 0)
+        line_cutter_take(&stream->lines, (size_t)size, hear, output);
+    return size > 0;
 }
 
-static void hear_report(struct slurm_output *output, const char *line)
+static void hear_report(void *context, const char *line, size_t size)
 {
+    struct slurm_output *output = context;
     struct report report;
 
     dprintf(STDOUT_FILENO, "%s\n", line);
-    if (!report_parse(line, strlen(line), &report))
+    if (!report_parse(line, size, &report))
         return;
 
     if (report.kind == REPORT_STARTED)
@@ -128,11 +110,12 @@ static void tell_death(struct slurm_output *output)
     send_report(&output->death);
 }
 
-static void hear_remark(struct slurm_output *output, const char *line)
+static void hear_remark(void *context, const char *line, size_t size)
 {
+    struct slurm_output *output = context;
     const char *text = slurm_skip_prefixes(line);
 
-    dprintf(STDERR_FILENO, "%s\n", line);
+    dprintf(STDERR_FILENO, "%.*s\n", (int)size, line);
     output->has_news = true;
 
     if (output->death.host[0] == '\0' && text_starts_with(line, ERROR_PREFIX))
@@ -146,6 +129,11 @@ static void hear_remark(struct slurm_output *output, const char *line)
         output->step_waits = true;
     else
         slurm_note_complaint(&output->complaints, line);
+}
+
+bool slurm_output_all_are_done(const struct slurm_output *output)
+{
+    return output->ranks > 0 && output->done == output->ranks;
 }
 
 void slurm_output_read_reports(struct slurm_output *output)

@@ -6,11 +6,11 @@
 
 #include "base/report.h"
 #include "orchestrator/launchers/slurm_client.h"
+#include "orchestrator/line_cutter.h"
 
 struct slurm_stream {
     int ends[2];
-    char unread[4 * REPORT_LINE_BYTES]; /* starts at the start of a line */
-    size_t unread_size;
+    struct line_cutter lines;
 };
 
 struct slurm_output {
@@ -32,6 +32,8 @@ struct slurm_output {
 };
 
 int slurm_output_open(struct slurm_output *output, int attempt, struct pt_error *err);
+
+bool slurm_output_all_are_done(const struct slurm_output *output);
 
 /* Neither waits. */
 void slurm_output_read_reports(struct slurm_output *output);

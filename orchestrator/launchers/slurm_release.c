@@ -91,7 +91,7 @@ static struct report judge(const struct slurm_ending *ending)
     const char *lost = ending->lost_nodes;
     bool is_allocation = ending->launch->job->allocation[0] != '\0';
 
-    if (output->ranks > 0 && output->done == output->ranks)
+    if (slurm_output_all_are_done(output))
         return release(RELEASE_NONE, "%s", "");
     if (output->unstartable[0] != '\0' || output->death.status == JOB_STATUS_UNSEEN)
         return release_of_blind_node(ending);

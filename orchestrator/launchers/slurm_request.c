@@ -6,7 +6,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "pipeline/stage.h"
+#include "orchestrator/command_line.h"
 
 #define EXCLUDE_FLAG "--exclude="
 
@@ -18,28 +18,16 @@ struct spread {
     int per_node; /* the most; some nodes may have fewer */
 };
 
-static void add(struct buffer *words, const char *format, ...) PT_PRINTF(2, 3);
-
-static void add(struct buffer *words, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    buffer_print_list(words, format, arguments);
-    va_end(arguments);
-    buffer_append(words, "", 1);
-}
-
 /* An empty value takes back a site's default. */
 static void add_if_given(struct buffer *words, const char *flag, const char *value)
 {
     if (value != NULL && value[0] != '\0')
-        add(words, "%s=%s", flag, value);
+        command_line_add(words, "%s=%s", flag, value);
 }
 
 static int share_out(int items, int groups)
 {
-    return (items + groups - 1) / groups;
+    return (int)divide_up(items, groups);
 }
 
 static int fit_layout(const struct job *job, int ranks)
@@ -106,7 +94,7 @@ static void add_flags(struct buffer *words, const struct job *job)
 
     cJSON_ArrayForEach(flag, job_settings(job).resources.flags) {
         if (is_passed_on(job, flag->valuestring))
-            add(words, "%s", flag->valuestring);
+            command_line_add(words, "%s", flag->valuestring);
     }
 }
 
@@ -117,9 +105,10 @@ static void add_resources(struct buffer *words, const struct job *job, int per_n
     struct buffer excluded = {0};
 
     if (job->gpus.count > 0)
-        add(words, "--gpus-per-node=%s%s%d", type, type[0] != '\0' ? ":" : "", per_node);
+        command_line_add(words, "--gpus-per-node=%s%s%d", type, type[0] != '\0' ? ":" : "",
+                         per_node);
     if (job->whole_nodes)
-        add(words, "--exclusive");
+        command_line_add(words, "--exclusive");
 
     add_if_given(words, "--mem", resources.memory);
     add_if_given(words, "--time", resources.time);
@@ -147,37 +136,37 @@ static int64_t cpus_per_rank(const struct job *job)
 /* With --cpus-per-task instead, srun would start a task for every so many CPUs that it gets. */
 static void add_node_range(struct buffer *words, const struct job *job, struct spread spread)
 {
-    add(words, "--nodes=%d-%d", spread.least_nodes, spread.most_nodes);
-    add(words, "--mincpus=%" PRId64, spread.per_node * larger(cpus_per_rank(job), 1));
+    command_line_add(words, "--nodes=%d-%d", spread.least_nodes, spread.most_nodes);
+    command_line_add(words, "--mincpus=%" PRId64, spread.per_node * larger(cpus_per_rank(job), 1));
 }
 
 static void add_layout(struct buffer *words, int nodes, int ranks)
 {
-    add(words, "--nodes=%d", nodes);
-    add(words, "--ntasks=%d", ranks);
+    command_line_add(words, "--nodes=%d", nodes);
+    command_line_add(words, "--ntasks=%d", ranks);
     if (ranks % nodes == 0)
-        add(words, "--ntasks-per-node=%d", ranks / nodes);
+        command_line_add(words, "--ntasks-per-node=%d", ranks / nodes);
     else
-        add(words, "--distribution=plane=%d", share_out(ranks, nodes));
+        command_line_add(words, "--distribution=plane=%d", share_out(ranks, nodes));
 }
 
 /* A rank that has saved exits with 0, so only a fault ends the others. */
 static void open_srun(struct buffer *words, const struct job *job)
 {
-    add(words, "srun");
-    add(words, "--mpi=pmix");
-    add(words, "--kill-on-bad-exit=1");
-    add(words, "--wait=0");
-    add(words, "--input=none");
-    add(words, "--export=ALL");
-    add(words, "--job-name=%s", job->name);
+    command_line_add(words, "srun");
+    command_line_add(words, "--mpi=pmix");
+    command_line_add(words, "--kill-on-bad-exit=1");
+    command_line_add(words, "--wait=0");
+    command_line_add(words, "--input=none");
+    command_line_add(words, "--export=ALL");
+    command_line_add(words, "--job-name=%s", job->name);
 }
 
 static void close_srun(struct buffer *words, const struct launch *launch)
 {
-    add(words, "%s", launch->program);
-    add(words, JOB_RANK_COMMAND);
-    add(words, "%s", launch->folder);
+    command_line_add(words, "%s", launch->program);
+    command_line_add(words, JOB_RANK_COMMAND);
+    command_line_add(words, "%s", launch->folder);
 }
 
 static void add_job(struct buffer *words, const struct job *job)
@@ -190,12 +179,12 @@ static void add_job(struct buffer *words, const struct job *job)
     else if (job->ranks_per_node > 0)
         add_layout(words, spread.most_nodes, spread.most_ranks);
     else
-        add(words, "--ntasks=%d", job->ranks);
+        command_line_add(words, "--ntasks=%d", job->ranks);
 
     if (!is_range && cpus_per_rank(job) > 0)
-        add(words, "--cpus-per-task=%" PRId64, cpus_per_rank(job));
+        command_line_add(words, "--cpus-per-task=%" PRId64, cpus_per_rank(job));
     else
-        add(words, "--cpu-bind=none");
+        command_line_add(words, "--cpu-bind=none");
 
     add_resources(words, job, spread.per_node);
 }
@@ -210,7 +199,7 @@ void slurm_request_job(const struct launch *launch, struct buffer *words)
 void slurm_request_trial(const struct launch *launch, struct buffer *words)
 {
     open_srun(words, launch->job);
-    add(words, "--test-only");
+    command_line_add(words, "--test-only");
     add_job(words, launch->job);
     close_srun(words, launch);
 }
@@ -219,11 +208,11 @@ void slurm_request_holder(const struct job *job, struct buffer *words)
 {
     struct spread spread = spread_of(job);
 
-    add(words, "salloc");
-    add(words, "--job-name=%s", job->name);
+    command_line_add(words, "salloc");
+    command_line_add(words, "--job-name=%s", job->name);
     add_node_range(words, job, spread);
     add_resources(words, job, spread.per_node);
-    add(words, "cat");
+    command_line_add(words, "cat");
 }
 
 /* Steps share CPUs, but wait for each other's GPUs. That would be for ever if ptflow itself is a
@@ -268,9 +257,9 @@ size_t slurm_request_step_nodes(const struct job *job, const struct slurm_place 
 static void add_share_of_allocation(struct buffer *words, const struct job *job, int per_node)
 {
     if (job->gpus.count > 0)
-        add(words, "--gpus-per-node=%d", per_node);
+        command_line_add(words, "--gpus-per-node=%d", per_node);
     else
-        add(words, "--gres=none");
+        command_line_add(words, "--gres=none");
     add_flags(words, job);
 }
 
@@ -287,13 +276,14 @@ int slurm_request_step(const struct launch *launch, const struct slurm_place *pl
                        nodes, job->least_ranks, job->least_ranks == 1 ? "" : "s");
 
     open_srun(words, job);
-    add(words, "--jobid=%s", place->job);
-    add(words, "--nodelist=%.*s", (int)slurm_request_step_nodes(job, place), place->nodes);
+    command_line_add(words, "--jobid=%s", place->job);
+    command_line_add(words, "--nodelist=%.*s", (int)slurm_request_step_nodes(job, place),
+                     place->nodes);
     add_layout(words, nodes, (int)larger(ranks, job->least_ranks));
-    add(words, "--cpu-bind=none");
-    add(words, "--overcommit");
+    command_line_add(words, "--cpu-bind=none");
+    command_line_add(words, "--overcommit");
     if (may_overlap(job))
-        add(words, "--overlap");
+        command_line_add(words, "--overlap");
 
     /* A holder has asked for just what its step needs. */
     if (job->allocation[0] != '\0')
@@ -301,30 +291,4 @@ int slurm_request_step(const struct launch *launch, const struct slurm_place *pl
 
     close_srun(words, launch);
     return 0;
-}
-
-static void print_word(const char *word, struct buffer *text)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-                                "_-+=/.,:@%";
-
-    if (word[0] != '\0' && word[strspn(word, plain)] == '\0') {
-        buffer_print(text, "%s", word);
-        return;
-    }
-
-    buffer_print(text, "'");
-    for (; *word != '\0'; word++)
-        buffer_print(text, *word == '\'' ? "'\\'%c" : "%c", *word);
-    buffer_print(text, "'");
-}
-
-void slurm_request_print(const struct buffer *words, struct buffer *text)
-{
-    for (size_t at = 0; at < words->size; at += strlen(words->data + at) + 1) {
-        buffer_print(text, "%s", at > 0 ? " " : "");
-        print_word(words->data + at, text);
-    }
-    buffer_print(text, "\n");
-    text->failed |= words->failed;
 }

@@ -5,7 +5,7 @@
  * or for a layout that cannot use every count, a holder (salloc) gets the job, and the ranks are a
  * step that fits what was granted, as they are in the user's own allocation.
  *
- * Each function appends words, each with its NUL. None does any I/O. */
+ * Each function appends words (orchestrator/command_line.h). None does any I/O. */
 #pragma once
 
 #include "orchestrator/launcher.h"
@@ -30,6 +30,3 @@ int slurm_request_spare_ranks(const struct job *job, const struct slurm_place *p
 int slurm_request_ranks_on(const struct job *job, int nodes);
 /* Appends the list of the hosts that the job, or one of its flags, rules out. */
 void slurm_request_excluded(const struct job *job, struct buffer *hosts);
-
-/* Appends the words as a line that a shell would take back. */
-void slurm_request_print(const struct buffer *words, struct buffer *text);

@@ -52,18 +52,11 @@ static bool is_in_allocation(const struct supervisor *supervisor)
     return supervisor->job.allocation[0] != '\0';
 }
 
-static bool ranks_are_done(const struct supervisor *supervisor)
-{
-    const struct slurm_output *output = &supervisor->children.output;
-
-    return output->ranks > 0 && output->done == output->ranks;
-}
-
 /* Only Slurm can tell a user's scancel from a preemption, and either from a fault. */
 static bool needs_verdict(const struct supervisor *supervisor)
 {
-    return !ranks_are_done(supervisor) && !supervisor->children.is_dismissed &&
-           !slurm_children_are_orphans(&supervisor->children);
+    return !slurm_output_all_are_done(&supervisor->children.output) &&
+           !supervisor->children.is_dismissed && !slurm_children_are_orphans(&supervisor->children);
 }
 
 static bool insists_on_start(void *context, const char *trouble)
@@ -249,7 +242,7 @@ static struct report judge(struct supervisor *supervisor)
     struct buffer lost = {0};
     struct pt_error ignored;
 
-    if (!ranks_are_done(supervisor)) {
+    if (!slurm_output_all_are_done(&supervisor->children.output)) {
         slurm_watch_look(watch, &supervisor->for_verdict);
 
         const char *nodes = slurm_watch_nodes_of_ranks(watch);
@@ -349,8 +342,5 @@ _Noreturn void slurm_supervisor_main(const char *folder, const char *parent_pid)
         _exit(EXIT_FAILURE);
     }
 
-    /* On a shared node, a thread that spins at a barrier keeps its partner off the core. libgomp
-     * reads this only as the program loads. */
-    setenv("GOMP_SPINCOUNT", "1000", false);
     _exit(supervise(&supervisor));
 }

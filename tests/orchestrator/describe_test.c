@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "orchestrator/describe.h"
+#include "orchestrator/live_line.h"
 #include "orchestrator/summary.h"
 #include "tests/support/test.h"
 
@@ -56,7 +57,7 @@ START_TEST(a_live_line_fits_every_width_and_has_colour_only_on_request)
 
     for (style.columns = 1; style.columns <= 120; style.columns++) {
         buffer_truncate(&out, 0);
-        describe_live_line(&out, &stage, &style);
+        live_line_print(&out, &stage, &style);
         ck_assert_int_lt((int)out.size, style.columns);
     }
     ck_assert_str_eq(out.data, "train     #####------------------- "
@@ -64,12 +65,12 @@ START_TEST(a_live_line_fits_every_width_and_has_colour_only_on_request)
 
     buffer_truncate(&out, 0);
     style.columns = 44;
-    describe_live_line(&out, &stage, &style);
+    live_line_print(&out, &stage, &style);
     ck_assert_str_eq(out.data, "train     120/495 steps, 41.2/s");
 
     style.columns = 120;
     style.colour = true;
-    describe_live_line(&out, &stage, &style);
+    live_line_print(&out, &stage, &style);
     assert_contains(out.data, "\033[36m#####\033[0m");
     buffer_free(&out);
 }

@@ -8,6 +8,7 @@
 #include "orchestrator/describe.h"
 #include "orchestrator/display.h"
 #include "orchestrator/event_log.h"
+#include "orchestrator/live_line.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/schedule.h"
 #include "tests/orchestrator/drive.h"
@@ -592,7 +593,7 @@ START_TEST(a_terminal_shows_the_reason_in_place_of_the_bar)
     release(&drive, RELEASE_PREEMPTED, "", "");
     queue(&drive, "Resources");
 
-    describe_live_line(&line, stage_a(&drive), &(struct line_style){.columns = 120});
+    live_line_print(&line, stage_a(&drive), &(struct line_style){.columns = 120});
     ck_assert_str_eq(buffer_text(&line), "a  queued as job 12 (Resources), with step 999 saved");
     buffer_free(&line);
     drive_free(&drive);
