@@ -79,9 +79,10 @@ int fence_check(struct pt_error *err)
 
     struct buffer content = {0};
     int result = read_fence(obeyed_path, &content, err);
+    bool is_gone = result < 0 && err->kind == PT_BAD_INPUT;
+    bool has_moved = result == 0 && hash_bytes(buffer_text(&content), content.size) != obeyed_hash;
 
-    if (result < 0 ? err->kind == PT_BAD_INPUT
-                   : hash_bytes(buffer_text(&content), content.size) != obeyed_hash)
+    if (is_gone || has_moved)
         result = refuse(obeyed_path, err);
 
     buffer_free(&content);

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define PAGE_BYTES (1 << 12)
-
 void *memory_allocate(size_t count, size_t item_size, struct pt_error *err)
 {
     size_t size;

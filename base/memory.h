@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+#define PAGE_BYTES (1 << 12)
 #define HUGE_PAGE_BYTES (1 << 21)
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

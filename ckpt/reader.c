@@ -12,7 +12,6 @@
 #include "ckpt/layout.h"
 #include "ckpt/manifest.h"
 
-#define CHUNK_BYTES (CHUNK_ELEMENTS * (int64_t)sizeof(float))
 #define BLOCK_CHUNKS (TRANSFER_BYTES / CHUNK_BYTES)
 
 struct ckpt_reader {

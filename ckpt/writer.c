@@ -12,8 +12,6 @@
 #include "ckpt/manifest.h"
 #include "ckpt/share.h"
 
-#define PAGE_BYTES (1 << 12)
-
 /* While the writer is busy, all but is_busy, thread and has_ended belong to its thread. */
 struct ckpt_writer {
     struct ckpt_writer_settings settings;

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/fp16.h"
 #include "image/encode.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -53,17 +54,6 @@ static struct strides find_strides(const struct npy_header *header, bool channel
     return (struct strides){strides[0], strides[1], strides[2]};
 }
 
-static float float_from_half(uint64_t bits)
-{
-    int exponent = (int)(bits >> 10 & 31);
-    float fraction = (float)(bits & 1023);
-    float size = exponent == 0 ? ldexpf(fraction, -24) : ldexpf(1024 + fraction, exponent - 25);
-
-    if (exponent == 31)
-        size = fraction == 0 ? INFINITY : NAN;
-    return bits >> 15 ? -size : size;
-}
-
 static float float_from_bits(uint64_t bits, int bytes)
 {
     union {
@@ -73,7 +63,7 @@ static float float_from_bits(uint64_t bits, int bytes)
     } number = {bits};
 
     if (bytes == 2)
-        return float_from_half(bits);
+        return fp16_to_float((uint16_t)bits);
     return bytes == 4 ? number.narrow : (float)number.wide;
 }
 

@@ -2,9 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
-#include "base/number.h"
 #include "shard/index.h"
-#include "shard/writer.h"
 
 #define MANIFEST_FORMAT "ptflow shards"
 #define MANIFEST_VERSION 1
@@ -62,24 +60,6 @@ int manifest_save(const char *folder, cJSON *manifest, struct pt_error *err)
     if (path_format(path, err, "%s/" MANIFEST_FILE, folder) < 0)
         return -1;
     return checksum_save_json(path, manifest, err);
-}
-
-int shard_manifest_save(const char *folder, const struct shard_split *splits, int split_count,
-                        const cJSON *attributes, struct pt_error *err)
-{
-    cJSON *manifest = manifest_create(attributes);
-
-    for (const struct shard_split *split = splits; split < splits + split_count; split++) {
-        cJSON *listed = manifest_add_split(manifest, split->name, split->source, split->fields);
-
-        for (int64_t left = split->samples; left > 0; left -= split->shard_samples)
-            manifest_add_shard(listed, smaller(left, split->shard_samples));
-    }
-
-    int result = manifest_save(folder, manifest, err);
-
-    cJSON_Delete(manifest);
-    return result;
 }
 
 static int check_shards(const cJSON *shards, int64_t samples, struct pt_error *err)

@@ -42,8 +42,3 @@ int shard_set_read_many(struct shard_set *set, const int64_t *samples, int64_t c
 /* Likewise for a part of the sample (shard/builder.h), whose entry one of its fields has given. */
 int shard_set_read_part(struct shard_set *set, int64_t sample, const struct index_entry *part,
                         struct buffer *out, struct pt_error *err);
-
-/* Refuses two folders in which a split of the same name has different lengths, and names the
- * files that they were made from; or whose rows were dealt into splits in different ways. The
- * remedy depends on the stages, so the caller adds it. */
-int shard_folders_check_aligned(const char *first, const char *second, struct pt_error *err);

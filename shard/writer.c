@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "shard/manifest.h"
 #include "shard/reader.h"
 #include "shard/tar.h"
 
@@ -217,4 +218,22 @@ void shard_writer_destroy(struct shard_writer *writer)
     free(writer->pack);
     free(writer->entries);
     free(writer);
+}
+
+int shard_manifest_save(const char *folder, const struct shard_split *splits, int split_count,
+                        const cJSON *attributes, struct pt_error *err)
+{
+    cJSON *manifest = manifest_create(attributes);
+
+    for (const struct shard_split *split = splits; split < splits + split_count; split++) {
+        cJSON *listed = manifest_add_split(manifest, split->name, split->source, split->fields);
+
+        for (int64_t left = split->samples; left > 0; left -= split->shard_samples)
+            manifest_add_shard(listed, smaller(left, split->shard_samples));
+    }
+
+    int result = manifest_save(folder, manifest, err);
+
+    cJSON_Delete(manifest);
+    return result;
 }

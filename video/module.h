@@ -25,7 +25,7 @@ struct video_module {
     int version;
 
     const char *(*describe_ffmpeg)(void);
-    /* As video_read. threads is the same in every call. */
+    /* As video_read. */
     int (*read)(const struct video_source *source, const struct video_request *request, int threads,
                 const struct video_listener *listener, struct pt_error *err);
     /* As video_write. */

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/random.h"
+#include "shard/alignment.h"
 #include "shard/inspect.h"
 #include "tests/shard/sample_split.h"
 #include "tests/support/test.h"

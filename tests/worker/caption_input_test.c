@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "pipeline/stages/outputs.h"
+#include "shard/alignment.h"
 #include "shard/writer.h"
 #include "tests/pipeline/stages/harness.h"
 #include "tests/support/test.h"

@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "pipeline/stages/clips/stored.h"
 #include "pipeline/stages/outputs.h"
+#include "shard/alignment.h"
 
 static int check_aligned(const struct dataset_input *first, const struct dataset_input *other,
                          struct pt_error *err)

@@ -7,9 +7,6 @@
 #include "worker/models/team.h"
 #include "worker/train/exchange.h"
 
-/* Pinning takes whole pages, so the host's tally shares its own with nothing. */
-#define PAGE_BYTES (1 << 12)
-
 int stepper_open(struct stepper *stepper, struct replica *replica, struct pt_error *err)
 {
     struct device *device = replica->compute.device;
@@ -22,6 +19,7 @@ int stepper_open(struct stepper *stepper, struct replica *replica, struct pt_err
     stepper->micro_graph.lender = &stepper->traffic.lender;
     stepper->step_graph.lender = &stepper->traffic.lender;
 
+    /* Pinning takes whole pages, so the host's tally shares its own with nothing. */
     stepper->host_tally = memory_allocate_pages(PAGE_BYTES);
     if (stepper->host_tally == NULL)
         return pt_fail(err, "out of memory");

@@ -7,7 +7,6 @@
 #include "tests/cuda_host/rules/rules.h"
 
 #define BYTES 4096
-#define PAGE_BYTES 4096
 
 static _Alignas(PAGE_BYTES) char pageable[4 * PAGE_BYTES];
 

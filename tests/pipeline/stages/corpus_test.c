@@ -8,6 +8,7 @@
 #include "base/output.h"
 #include "base/reporter_owner.h"
 #include "pipeline/stages/outputs.h"
+#include "shard/alignment.h"
 #include "shard/set.h"
 #include "tests/pipeline/stages/harness.h"
 #include "tests/support/test.h"

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "pipeline/stages/outputs.h"
+#include "shard/alignment.h"
 #include "shard/set.h"
 #include "tests/pipeline/stages/harness.h"
 #include "tests/support/test.h"
