@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "tests/end_to_end/runs.h"
+#include "tests/support/boards.h"
 #include "tests/support/test.h"
 
 #define MAE_RECIPE (PTFLOW_SOURCE_DIR "/recipes/mae.json")
@@ -28,6 +29,7 @@ START_TEST(the_export_can_be_imported)
 {
     run_tiny("one", ARGUMENTS("--ranks", "1"));
     assert_listing(in_run("one", "train/pictures"), "step-3.png step-4.png");
+    assert_board_agrees(in_run("one", "train"));
     assert_listing(in_run("one", "train/model/vit_mae"),
                    "config.json model.safetensors preprocessor_config.json");
 

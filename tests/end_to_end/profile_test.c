@@ -1,4 +1,5 @@
 /* The profile option, and the share of time that goes to waiting for data. */
+#include <fnmatch.h>
 #include <math.h>
 
 #include "tests/end_to_end/runs.h"
@@ -125,7 +126,9 @@ START_TEST(a_profile_accounts_for_the_step_and_changes_no_bit)
 
     assert_same_steps("off", "on", STEPS, 0);
     assert_same_files("off", "on", "train/model");
-    assert_listing(in_run("off", "train"), "checkpoints metrics.json metrics.jsonl model");
+    ck_assert_int_eq(fnmatch("checkpoints events.*.ptflow metrics.json metrics.jsonl model",
+                             test_list_folder(in_run("off", "train")), 0),
+                     0);
     check_totals();
     check_trace();
     check_waits();

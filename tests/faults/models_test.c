@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tests/faults/zoo.h"
+#include "tests/support/boards.h"
 #include "worker/train/measurement.h"
 
 #define ONE "one"
@@ -74,6 +75,7 @@ static void run_and_kill(const char *unbroken, const char *const *arguments)
     assert_same_steps(unbroken, BROKEN, ZOO_STEPS, 0);
     assert_same_files(unbroken, BROKEN, "train/model");
     assert_same_files(unbroken, BROKEN, "train/validation.jsonl");
+    assert_board_agrees(in_run(BROKEN, "train"));
 }
 
 /* Unless its samples are coupled, a model on one rank takes each batch whole, and is killed there,

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "ckpt/reader.h"
+#include "tests/support/boards.h"
 
 static struct pt_error err;
 
@@ -145,5 +146,6 @@ void assert_unharmed(int steps)
     assert_same_steps(UNBROKEN, BROKEN, steps, 0);
     assert_same_files(UNBROKEN, BROKEN, "train/model");
     assert_same_files(UNBROKEN, BROKEN, "evaluate");
+    assert_board_agrees(in_run(BROKEN, "train"));
     assert_nothing_left();
 }

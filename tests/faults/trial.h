@@ -46,5 +46,5 @@ void assert_checkpoint_sound(int step);
 void assert_resumed_from(int step);
 
 /* Asserts that the broken run's losses, batches, model and evaluation are the unbroken one's, to
- * the last bit, and that no process or temporary file is left. */
+ * the last bit, that TensorBoard's file agrees, and that no process or temporary file is left. */
 void assert_unharmed(int steps);

@@ -73,6 +73,37 @@ static int find_cut(const char *path, int64_t offset, int64_t last_step, struct 
     return visit_lines(path, offset, move_cut, cut, err);
 }
 
+struct replay {
+    const struct journal *journal;
+    struct pt_error *err;
+    int status;
+};
+
+static void replay_line(void *context, const char *line, int64_t end)
+{
+    struct replay *replay = context;
+    const struct journal *journal = replay->journal;
+
+    (void)end;
+    if (replay->status == 0)
+        replay->status = board_add_line(journal->board, journal->series, line, replay->err);
+}
+
+static int open_at_cut(struct journal *journal, const struct cut *cut, struct pt_error *err)
+{
+    struct replay replay = {.journal = journal, .err = err};
+
+    journal->file = output_take_over(journal->path, cut->bytes, err);
+    if (journal->file == NULL)
+        return -1;
+
+    if (journal->board == NULL || journal->board->last_steps[journal->series] >= cut->step)
+        return 0;
+    if (visit_lines(journal->path, 0, replay_line, &replay, err) < 0 || replay.status < 0)
+        return -1;
+    return board_flush(journal->board, err);
+}
+
 int64_t journal_rewind(struct journal *journal, const struct stage_job *job, int64_t step,
                        int64_t expected_bytes, struct pt_error *err)
 {
@@ -93,8 +124,7 @@ int64_t journal_rewind(struct journal *journal, const struct stage_job *job, int
                       "; training goes on without them",
                       journal->path, cut.step + 1, step);
 
-    journal->file = output_take_over(journal->path, cut.bytes, err);
-    return journal->file != NULL ? cut.dropped_lines : -1;
+    return open_at_cut(journal, &cut, err) < 0 ? -1 : cut.dropped_lines;
 }
 
 int journal_reopen(struct journal *journal, const char *folder, const char *name, int64_t last_step,
@@ -106,9 +136,7 @@ int journal_reopen(struct journal *journal, const char *folder, const char *name
     if (path_format(journal->path, err, "%s/%s", folder, name) < 0 ||
         find_cut(journal->path, 0, last_step, &cut, err) < 0)
         return -1;
-
-    journal->file = output_take_over(journal->path, cut.bytes, err);
-    return journal->file != NULL ? 0 : -1;
+    return open_at_cut(journal, &cut, err);
 }
 
 /* Frees the text. */
@@ -118,6 +146,10 @@ static int write_line(struct journal *journal, struct buffer *text, struct pt_er
 
     if (status == 0)
         status = output_write(journal->file, text->data, text->size, err);
+    if (status == 0)
+        status = output_flush(journal->file, err);
+    if (status == 0 && journal->board != NULL)
+        status = board_add_line(journal->board, journal->series, text->data, err);
     buffer_free(text);
     return status;
 }
@@ -128,7 +160,9 @@ int journal_record(struct journal *journal, const cJSON *line, struct pt_error *
 
     json_print(&text, line, JSON_ONE_LINE);
     buffer_print(&text, "\n");
-    return write_line(journal, &text, err) < 0 ? -1 : output_sync(journal->file, err);
+    if (write_line(journal, &text, err) < 0 || output_sync(journal->file, err) < 0)
+        return -1;
+    return journal->board != NULL ? board_flush(journal->board, err) : 0;
 }
 
 static void format_figures(struct buffer *text, const struct journal_line *line)
@@ -188,7 +222,7 @@ int journal_append(struct journal *journal, const struct journal_line *line, str
     struct buffer text = {0};
 
     format_line(&text, line);
-    return write_line(journal, &text, err) < 0 ? -1 : output_flush(journal->file, err);
+    return write_line(journal, &text, err);
 }
 
 struct times {

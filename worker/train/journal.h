@@ -1,7 +1,7 @@
 /* worker/train/journal.h - files with a line for a step, and each step once. Rank 0's.
  *
  * Going back to a checkpoint cuts them. metrics.jsonl has every step, so a checkpoint records its
- * length. */
+ * length. A board, if there is one, gets every line too, and on going back those that it lacks. */
 #pragma once
 
 #include <limits.h>
@@ -9,9 +9,14 @@
 
 #include "base/output.h"
 #include "pipeline/stage.h"
+#include "worker/train/board.h"
 #include "worker/train/optimizer.h"
 
+/* Start from the first two members. */
 struct journal {
+    struct board *board; /* may be NULL; it is rewound before the journal is */
+    enum board_series series;
+
     char path[PATH_MAX];
     struct output *file;
 };
@@ -37,7 +42,7 @@ struct journal_line {
 
 /* Opens metrics.jsonl, and cuts it after the line of step, which is looked for at expected_bytes
  * first. Returns how many lines that dropped, or -1. A file that has lost lines is worth a warning,
- * not the run. journal starts zeroed, and may be open. */
+ * not the run. journal may be open. */
 int64_t journal_rewind(struct journal *journal, const struct stage_job *job, int64_t step,
                        int64_t expected_bytes, struct pt_error *err);
 /* Readers see the line at once. */

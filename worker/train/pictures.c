@@ -56,7 +56,8 @@ bool pictures_are_due(const struct pictures *pictures, int64_t step)
     return step > 0 && every > 0 && step % every == 0;
 }
 
-static int save(const struct image *picture, const char *output, int64_t step, struct pt_error *err)
+static int save(const struct image *picture, const char *output, struct board *board, int64_t step,
+                struct pt_error *err)
 {
     char folder[PATH_MAX];
     char path[PATH_MAX];
@@ -70,6 +71,8 @@ static int save(const struct image *picture, const char *output, int64_t step, s
 
     if (status == 0)
         status = output_save(path, file.data, file.size, err);
+    if (status == 0)
+        status = board_add_picture(board, step, picture, &file, err);
 
     buffer_free(&file);
     return status;
@@ -88,7 +91,7 @@ int pictures_draw(struct pictures *pictures, int64_t step, struct pt_error *err)
     if (status < 0)
         pt_wrap(err, "drawing %" PRId64 " samples (pictures.samples)", pictures->feed.count);
     else if (job->rank == 0)
-        status = save(&picture, job->output, step, err);
+        status = save(&picture, job->output, pictures->board, step, err);
 
     image_free(&picture);
     return status;

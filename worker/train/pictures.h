@@ -1,6 +1,7 @@
 /* worker/train/pictures.h - have a model draw the same few samples as it learns. */
 #pragma once
 
+#include "worker/train/board.h"
 #include "worker/train/step.h"
 
 struct pictures_config {
@@ -10,10 +11,11 @@ struct pictures_config {
 
 extern const struct option pictures_options[];
 
-/* Start from the first two members. */
+/* Start from the first three members. */
 struct pictures {
     const struct pictures_config *config;
     struct stepper *stepper;
+    struct board *board;
 
     int64_t *samples;
     uint64_t *keys;
@@ -27,5 +29,5 @@ void pictures_close(struct pictures *pictures);
 
 bool pictures_are_due(const struct pictures *pictures, int64_t step);
 
-/* All ranks call it, and rank 0 writes pictures/step-<N>.png. */
+/* All ranks call it, and rank 0 writes pictures/step-<N>.png and adds it to the board. */
 int pictures_draw(struct pictures *pictures, int64_t step, struct pt_error *err);

@@ -28,7 +28,8 @@ struct trainer {
     struct checkpointer checkpointer;
 
     struct snapshot now;
-    struct journal journal; /* rank 0's */
+    struct journal journal; /* rank 0's, like the next */
+    struct board board;
     struct batches *batches;
 };
 
@@ -110,6 +111,7 @@ static int open_validation(struct trainer *trainer, struct pt_error *err)
         .micro_batch_size = config->micro_batch_size,
         .epoch_steps = trainer->checkpointer.cadence.epoch_steps,
         .last_step = trainer->updater.schedule.steps,
+        .journal = {.board = &trainer->board, .series = BOARD_VALIDATIONS},
     };
     return validation_open(&trainer->validation, config->inputs, err);
 }
@@ -118,6 +120,7 @@ static int open_pictures(struct trainer *trainer, struct pt_error *err)
 {
     trainer->pictures.config = &trainer->config->pictures;
     trainer->pictures.stepper = &trainer->updater.stepper;
+    trainer->pictures.board = &trainer->board;
     return pictures_open(&trainer->pictures, err);
 }
 
@@ -147,6 +150,7 @@ static void close_trainer(struct trainer *trainer)
     checkpointer_close(&trainer->checkpointer);
     release_step_memory(trainer);
     journal_close(&trainer->journal);
+    board_close(&trainer->board);
     pictures_close(&trainer->pictures);
     validation_close(&trainer->validation);
     buffer_free(&trainer->updater.skips.steps);
@@ -177,6 +181,8 @@ static int restart_journal(struct trainer *trainer, struct pt_error *err)
 
     if (job->rank != 0)
         return 0;
+    if (board_rewind(&trainer->board, job->output, trainer->now.step, err) < 0)
+        return -1;
 
     int64_t dropped =
         journal_rewind(&trainer->journal, job, trainer->now.step, trainer->now.metrics_bytes, err);
@@ -335,14 +341,15 @@ static int log_step(struct trainer *trainer, struct journal_line *line, struct p
     return 0;
 }
 
-/* The line goes between the copy, which it times, and the writing, which records its end. */
+/* The line goes between the copy, which it times, and the writing, which records its end. The
+ * board's steps are flushed, because those that a kill took would come back without their times. */
 static int log_and_save_step(struct trainer *trainer, struct journal_line *line, bool goes_on,
                              struct pt_error *err)
 {
     const char *log = trainer->job->rank == 0 ? trainer->journal.path : NULL;
 
     if (checkpointer_take(&trainer->checkpointer, goes_on, err) < 0 ||
-        log_step(trainer, line, err) < 0)
+        log_step(trainer, line, err) < 0 || board_flush(&trainer->board, err) < 0)
         return -1;
     return checkpointer_write(&trainer->checkpointer, goes_on, &trainer->replica, &trainer->now,
                               log, err);
@@ -462,7 +469,7 @@ static int finish_journal(struct trainer *trainer, bool is_done, struct pt_error
 {
     if (trainer->job->rank != 0)
         return 0;
-    if (output_finish(trainer->journal.file, err) < 0)
+    if (output_finish(trainer->journal.file, err) < 0 || board_finish(&trainer->board, err) < 0)
         return -1;
     return is_done ? journal_summarize(&trainer->journal, trainer->job->output, err) : 0;
 }
@@ -505,7 +512,11 @@ static int train(struct trainer *trainer, struct pt_error *err)
 int trainer_run(const struct stage_job *job, const struct train_config *config,
                 struct pt_error *err)
 {
-    struct trainer trainer = {.job = job, .config = config};
+    struct trainer trainer = {
+        .job = job,
+        .config = config,
+        .journal = {.board = &trainer.board, .series = BOARD_STEPS},
+    };
     int outcome = train(&trainer, err);
 
     close_trainer(&trainer);

@@ -24,7 +24,7 @@ extern const struct option validation_options[];
 int validation_config_check(const struct validation_config *config, const struct model_type *type,
                             struct pt_error *err);
 
-/* Start from the first six members. */
+/* Start from the first seven members. */
 struct validation {
     const struct validation_config *config;
     struct stepper *stepper;
@@ -32,11 +32,11 @@ struct validation {
     int64_t micro_batch_size;
     int64_t epoch_steps;
     int64_t last_step;
+    struct journal journal; /* rank 0's validation.jsonl */
 
     const char *split;           /* NULL when nothing is validated */
     const struct metric *metric; /* NULL unless the best is kept */
     struct dataset dataset;
-    struct journal journal; /* rank 0's validation.jsonl */
 };
 
 /* inputs is the recipe's. Refuses a split that is missing, or that the model could not read. */
