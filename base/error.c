@@ -60,3 +60,15 @@ void pt_error_prefix(struct pt_error *err, const char *format, ...)
     append(&result, err->text);
     *err = result;
 }
+
+int pt_check_version(const char *format, long long version, int newest, struct pt_error *err)
+{
+    if (version <= newest)
+        return 0;
+
+    pt_error_set(err, PT_TOO_NEW,
+                 "is version %lld of '%s', and this ptflow reads up to version %d; use a newer "
+                 "ptflow",
+                 version, format, newest);
+    return -1;
+}

@@ -12,6 +12,7 @@ enum pt_error_kind {
     PT_FAULT,     /* something broke, and another try may succeed */
     PT_BAD_INPUT, /* the user has to change a file or an option; never retried */
     PT_LASTING,   /* something broke that another try would meet again, such as a full disk */
+    PT_TOO_NEW,   /* a newer ptflow wrote the file: bad input, but no damage to mend or pass over */
 };
 
 struct pt_error {
@@ -23,6 +24,9 @@ void pt_error_set(struct pt_error *err, enum pt_error_kind kind, const char *for
     PT_PRINTF(3, 4);
 void pt_error_set_errno(struct pt_error *err, const char *format, ...) PT_PRINTF(2, 3);
 void pt_error_prefix(struct pt_error *err, const char *format, ...) PT_PRINTF(2, 3);
+
+/* Fails with PT_TOO_NEW above the newest version. The caller prefixes the file's path. */
+int pt_check_version(const char *format, long long version, int newest, struct pt_error *err);
 
 /* A call, so that a failure may stand as a statement; inline, so that analysers see the -1. */
 static inline int pt_failed(void)

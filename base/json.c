@@ -185,12 +185,7 @@ int json_check_document(const cJSON *document, const char *format, int newest, s
 
     if (json_get_integer(document, "version", 1, INT_MAX, &version, err) < 0)
         return -1;
-    if (version > newest)
-        return pt_reject(err,
-                         "is version %" PRId64 " of '%s', and this ptflow reads up to version %d; "
-                         "use a newer ptflow",
-                         version, format, newest);
-    return 0;
+    return pt_check_version(format, version, newest, err);
 }
 
 cJSON *json_load_document(const char *path, const char *format, int newest, struct pt_error *err)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #include "base/text.h"
 
 #define TEMPORARY_PREFIX ".partial-"
+#define TEMPORARY_DIGITS 16
 
 #define FLUSH_BYTES (1 << 16)
 
@@ -55,7 +57,8 @@ static int open_temporary(struct output *output, struct pt_error *err)
         return pt_fail_errno(err, "cannot draw a temporary name for %s", output->path);
 
     path_parent(path, output->path);
-    if (path_format(path, err, "%s/" TEMPORARY_PREFIX "%016" PRIx64, path, bits) < 0)
+    if (path_format(path, err, "%s/" TEMPORARY_PREFIX "%0*" PRIx64, path, TEMPORARY_DIGITS, bits) <
+        0)
         return -1;
 
     output->descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -268,7 +271,15 @@ const char *output_growing_path(const struct output *output)
 
 bool output_is_temporary(const char *path)
 {
-    return text_starts_with(path_name(path), TEMPORARY_PREFIX);
+    const char *name = path_name(path);
+
+    if (!text_starts_with(name, TEMPORARY_PREFIX))
+        return false;
+
+    const char *digits = name + strlen(TEMPORARY_PREFIX);
+
+    return strspn(digits, "0123456789abcdef") == TEMPORARY_DIGITS &&
+           digits[TEMPORARY_DIGITS] == '\0';
 }
 
 static int sweep_file(void *context, const char *path, const struct stat *status,

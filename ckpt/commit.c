@@ -137,6 +137,40 @@ static int discard(const char *output, const char *folder, struct pt_error *err)
     return 0;
 }
 
+static int refuse_stranger(void *context, const char *name, struct pt_error *err)
+{
+    (void)context;
+    return layout_is_saved_name(name) ? 0 : pt_reject(err, "ptflow did not write %s", name);
+}
+
+static bool is_all_ours(const char *folder)
+{
+    struct pt_error ignored;
+    struct stat status;
+
+    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
+           folder_visit(folder, refuse_stranger, NULL, &ignored) == 0;
+}
+
+/* Discards what has been the folder of a step. If a user has added to it, it only gets a name that
+ * no resume reads. */
+static int retire(const struct commit *commit, const char *folder, int64_t step,
+                  struct pt_error *err)
+{
+    char target[PATH_MAX];
+
+    if (is_all_ours(folder))
+        return discard(commit->output, folder, err);
+
+    if (path_format(target, err, LAYOUT_STEP, commit->root, step) < 0)
+        return -1;
+    do {
+        if (path_format(target, err, "%s" LAYOUT_KEPT_SUFFIX, target) < 0)
+            return -1;
+    } while (path_is_taken(target));
+    return path_rename(folder, target, err);
+}
+
 static bool is_sound(const char *folder, int64_t step)
 {
     struct ckpt_manifest manifest = {0};
@@ -157,14 +191,14 @@ static int publish(const struct commit *commit, struct pt_error *err)
 
     /* Swapping leaves no moment without the step, but NFS, for one, cannot do it. */
     if (renameat2(AT_FDCWD, commit->pending, AT_FDCWD, commit->committed, RENAME_EXCHANGE) == 0)
-        return discard(commit->output, commit->pending, err);
+        return retire(commit, commit->pending, commit->step, err);
     if (errno != EINVAL && errno != ENOSYS && errno != EOPNOTSUPP)
         return pt_fail_errno(err, "cannot replace %s", commit->committed);
 
     /* There, a sound one stays, as it may be the only one. */
     if (is_sound(commit->committed, commit->step))
         return discard(commit->output, commit->pending, err);
-    if (discard(commit->output, commit->committed, err) < 0)
+    if (retire(commit, commit->committed, commit->step, err) < 0)
         return -1;
     return path_rename(commit->pending, commit->committed, err);
 }
@@ -175,7 +209,7 @@ static int discard_step(const struct commit *commit, int64_t step, struct pt_err
 
     if (path_format(folder, err, LAYOUT_STEP, commit->root, step) < 0)
         return -1;
-    return discard(commit->output, folder, err);
+    return retire(commit, folder, step, err);
 }
 
 static int discard_later(const struct commit *commit, struct pt_error *err)

@@ -12,7 +12,9 @@
  *
  * Of the earlier steps, the last `keep`, the best that they name, and the milestones stay. The same
  * step is replaced, and later ones are removed: a resume has passed them over as damaged. So commit
- * steps in the order of their saves. Repeating a commit that has succeeded does nothing. */
+ * steps in the order of their saves. Repeating a commit that has succeeded does nothing.
+ *
+ * A step that holds something of a user's is renamed to step-<N>.kept instead of being removed. */
 int ckpt_commit(const char *output, int attempt, int64_t step, int ranks, struct pt_error *err);
 
 /* Removes what dead attempts left unpublished. Call it while the stage has no ranks. */

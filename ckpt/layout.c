@@ -22,6 +22,18 @@ int64_t layout_step_of(const char *name)
     return 0;
 }
 
+bool layout_is_saved_name(const char *name)
+{
+    if (!text_starts_with(name, "rank-"))
+        return strcmp(name, LAYOUT_MANIFEST_NAME) == 0;
+
+    const char *rank = name + strlen("rank-");
+    const char *rest = rank + strspn(rank, "0123456789");
+
+    return rest > rank &&
+           (strcmp(rest, ".safetensors") == 0 || strcmp(rest, "-frozen.safetensors") == 0);
+}
+
 static int consider(void *context, const char *name, struct pt_error *err)
 {
     struct search *search = context;

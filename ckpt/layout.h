@@ -5,6 +5,7 @@
  *           manifest.json
  *           rank-<R>.safetensors
  *           rank-<R>-frozen.safetensors     if the rank has such values (ckpt/frozen.h)
+ *       step-<N>.kept/              was due to go, but holds something of a user's
  *       .attempt-<A>-step-<N>/      being saved: the ranks' files, and
  *           rank-<R>.json           the rank's receipt: written last, merged into the manifest
  *       .attempt-<A>-step-0/        never committed: the stock of frozen files
@@ -12,6 +13,7 @@
 #pragma once
 
 #include <inttypes.h>
+#include <stdbool.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -19,6 +21,7 @@
 #define LAYOUT_ROOT_NAME "checkpoints"
 #define LAYOUT_PENDING_PREFIX ".attempt-"
 #define LAYOUT_REMOVED_NAME ".removed"
+#define LAYOUT_KEPT_SUFFIX ".kept"
 #define LAYOUT_MANIFEST_NAME "manifest.json"
 
 /* Formats for path_format. The folders take the output first, and the files their folder. */
@@ -35,6 +38,9 @@
 
 /* The step that a folder is named for, or 0. */
 int64_t layout_step_of(const char *name);
+
+/* Whether a committed step may hold a file of this name. */
+bool layout_is_saved_name(const char *name);
 
 /* Appends an int64_t for each committed step that is no later than limit, the newest first. */
 int layout_list_steps(const char *root, int64_t limit, struct buffer *steps, struct pt_error *err);

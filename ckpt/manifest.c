@@ -21,7 +21,7 @@ static int read_summary(const cJSON *document, int64_t step, struct summary *sum
                         struct pt_error *err)
 {
     if (json_check_document(document, MANIFEST_FORMAT, MANIFEST_VERSION, err) < 0)
-        return pt_give_up(err, "%s", err->text);
+        return err->kind == PT_TOO_NEW ? -1 : pt_give_up(err, "%s", err->text);
 
     const cJSON *stored = json_member(document, "summary");
     struct summary found = {.is_milestone = cJSON_IsTrue(json_member(stored, "milestone"))};

@@ -1,8 +1,8 @@
 /* ckpt/reader.h - read any part of any tensor from a checkpoint, whoever wrote it.
  *
  * An error is PT_BAD_INPUT exactly when the checkpoint is damaged: a file is changed, cut, missing
- * or unreadable, and an older checkpoint may serve. A sound one that does not fit, by its version
- * or its tensors, is PT_LASTING. */
+ * or unreadable, and an older checkpoint may serve. A sound one that does not fit is PT_TOO_NEW by
+ * its version, or PT_LASTING by its tensors. */
 #pragma once
 
 #include "base/json.h"

@@ -14,7 +14,9 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values are stored as memory holds them");
 
-#define SAFETENSORS_CHECKSUMS_KEY "ptflow_checksums_v1"
+/* The key ends in a version. */
+#define SAFETENSORS_CHECKSUMS_STEM "ptflow_checksums_v"
+#define SAFETENSORS_CHECKSUMS_KEY SAFETENSORS_CHECKSUMS_STEM "1"
 
 enum {
     SAFETENSORS_BLOCK_BYTES = 1 << 20

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/fp16.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 /* The format's own limit. */
 enum {
@@ -216,6 +217,13 @@ void safetensors_close(struct safetensors *file)
     free(file);
 }
 
+static int refuse_checksums(const struct safetensors *file, struct pt_error *err)
+{
+    return pt_reject(err, "%s: is damaged: the header, at offset 0, has the wrong checksums",
+                     file->path);
+}
+
+/* In every version, the first of the checksums seals the header. */
 static int verify_header(const struct safetensors *file, const char *checksums,
                          struct pt_error *err)
 {
@@ -228,25 +236,33 @@ static int verify_header(const struct safetensors *file, const char *checksums,
     }
 
     char *seal = memmem(header, size, checksums, strlen(checksums));
-    int result = -1;
-
-    if (seal == NULL ||
-        strlen(checksums) !=
-            CHECKSUM_DIGITS + checksum_list_digits(file->data_bytes, SAFETENSORS_BLOCK_BYTES))
-        pt_reject(err, "%s: is damaged: the header, at offset 0, has the wrong checksums",
-                  file->path);
-    else
-        result = checksum_check_seal(seal, header, size, file->path, err);
+    int result = seal != NULL && strlen(checksums) >= CHECKSUM_DIGITS
+                     ? checksum_check_seal(seal, header, size, file->path, err)
+                     : refuse_checksums(file, err);
 
     free(header);
     return result;
 }
 
+/* NULL if there are none. */
+static const char *find_checksums(const struct safetensors *file, int64_t *version)
+{
+    const cJSON *metadata = json_member(file->header, "__metadata__");
+    const cJSON *item;
+
+    cJSON_ArrayForEach(item, metadata) {
+        if (item->string != NULL && text_starts_with(item->string, SAFETENSORS_CHECKSUMS_STEM) &&
+            text_to_integer(item->string + strlen(SAFETENSORS_CHECKSUMS_STEM), 1, INT_MAX, version))
+            return cJSON_GetStringValue(item);
+    }
+    return NULL;
+}
+
 int safetensors_verify(const struct safetensors *file, struct reporter *reporter,
                        struct pt_error *err)
 {
-    const cJSON *metadata = json_member(file->header, "__metadata__");
-    const char *checksums = cJSON_GetStringValue(json_member(metadata, SAFETENSORS_CHECKSUMS_KEY));
+    int64_t version = 0;
+    const char *checksums = find_checksums(file, &version);
     struct span data = {file->data_offset, file->data_bytes};
 
     if (checksums == NULL)
@@ -256,6 +272,11 @@ int safetensors_verify(const struct safetensors *file, struct reporter *reporter
                          file->path);
     if (verify_header(file, checksums, err) < 0)
         return -1;
+    if (pt_check_version("ptflow checksums", version, 1, err) < 0)
+        return pt_wrap(err, "%s", file->path);
+    if (strlen(checksums) !=
+        CHECKSUM_DIGITS + checksum_list_digits(data.count, SAFETENSORS_BLOCK_BYTES))
+        return refuse_checksums(file, err);
     return checksum_list_verify(checksums + CHECKSUM_DIGITS, SAFETENSORS_BLOCK_BYTES, file->path,
                                 data, reporter, err);
 }

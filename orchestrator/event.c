@@ -99,7 +99,7 @@ struct event event_of_error(const char *stage, const struct pt_error *cause)
 {
     struct event event = event_of(EVENT_ERROR, stage);
 
-    event.cause = cause->kind;
+    event.cause = cause->kind == PT_TOO_NEW ? PT_BAD_INPUT : cause->kind;
     snprintf(event.text, sizeof event.text, "%s", cause->text);
     return event;
 }

@@ -12,6 +12,7 @@
 #include "orchestrator/line_reader.h"
 
 #define LOG_NAME "events.jsonl"
+#define LOG_FORMAT "ptflow events"
 #define BEATS_NAME ".beats.jsonl"
 #define LOGGED_BEAT_S 10.0
 
@@ -214,6 +215,54 @@ bool event_log_exists(const char *run, double *written_s)
     return status.st_size > 0;
 }
 
+/* Looks at nothing else, since what a newer version has added would look like damage. */
+static int check_version(const struct line_reader *reader, struct pt_error *err)
+{
+    if (!text_starts_with(reader->line, SUBMIT_MARK))
+        return 0;
+
+    struct pt_error damage;
+    cJSON *event = json_parse(reader->line, reader->size - 1, "event", &damage);
+    int64_t version = 0;
+
+    json_get_integer(json_member(event, "run"), "version", 1, INT_MAX, &version, &damage);
+    cJSON_Delete(event);
+
+    if (pt_check_version(LOG_FORMAT, version, EVENT_LOG_VERSION, err) < 0)
+        return pt_wrap(err, "%s", reader->path);
+    return 0;
+}
+
+/* Leaves the reader before the first line of the latest submit. */
+static int open_latest_submit(struct line_reader *reader, const char *path, struct pt_error *err)
+{
+    struct line_place latest;
+
+    if (line_reader_open(reader, path, err) < 0 || skim(reader, &latest, err) < 0 ||
+        line_reader_go_back(reader, latest, err) < 0)
+        return -1;
+
+    int found = line_reader_next(reader, err);
+
+    if (found < 0 || (found > 0 && check_version(reader, err) < 0))
+        return -1;
+    return line_reader_go_back(reader, latest, err);
+}
+
+int event_log_check_version(const char *run, struct pt_error *err)
+{
+    char path[PATH_MAX];
+    struct line_reader reader;
+
+    if (path_format(path, err, "%s/" LOG_NAME, run) < 0)
+        return -1;
+
+    bool is_too_new = open_latest_submit(&reader, path, err) < 0 && err->kind == PT_TOO_NEW;
+
+    line_reader_close(&reader);
+    return is_too_new ? -1 : 0;
+}
+
 static int replay_line(const char *line, size_t size, struct run_state *state, struct pt_error *err)
 {
     struct event event = {0};
@@ -221,9 +270,6 @@ static int replay_line(const char *line, size_t size, struct run_state *state, s
 
     if (record_parse(event_fields, line, size, "event", &event, err) < 0)
         return -1;
-    if (event.run.version > EVENT_LOG_VERSION)
-        return pt_fail(err, "has version %d, and this ptflow reads up to %d", event.run.version,
-                       EVENT_LOG_VERSION);
 
     const struct stage_state *stage = state_find(state, event.stage);
 
@@ -238,14 +284,9 @@ static int replay_line(const char *line, size_t size, struct run_state *state, s
     return result;
 }
 
-static int replay_latest_submit(struct line_reader *reader, struct run_state *state,
-                                struct pt_error *err)
+static int replay_rest(struct line_reader *reader, struct run_state *state, struct pt_error *err)
 {
-    struct line_place latest;
     int found;
-
-    if (skim(reader, &latest, err) < 0 || line_reader_go_back(reader, latest, err) < 0)
-        return -1;
 
     while ((found = line_reader_next(reader, err)) > 0)
         if (replay_line(reader->line, reader->size - 1, state, err) < 0)
@@ -260,10 +301,10 @@ static int replay_file(const char *run, const char *name, struct run_state *stat
     char path[PATH_MAX];
     struct line_reader reader;
 
-    if (path_format(path, err, "%s/%s", run, name) < 0 || line_reader_open(&reader, path, err) < 0)
+    if (path_format(path, err, "%s/%s", run, name) < 0)
         return -1;
 
-    int result = replay_latest_submit(&reader, state, err);
+    int result = open_latest_submit(&reader, path, err) < 0 ? -1 : replay_rest(&reader, state, err);
 
     line_reader_close(&reader);
     return result;

@@ -24,5 +24,8 @@ int event_log_publish(struct event_log *log, struct pt_error *err);
 /* Whether the folder has events, which is what makes it a run. If so, gives the log's date. */
 bool event_log_exists(const char *run, double *written_s);
 
+/* Fails if a newer ptflow made the latest submit. A missing or damaged log passes. */
+int event_log_check_version(const char *run, struct pt_error *err);
+
 /* Replays the latest submit into a zeroed state, which the caller frees even after a failure. */
 int event_log_replay(const char *run, struct run_state *state, struct pt_error *err);

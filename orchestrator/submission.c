@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "orchestrator/demand.h"
+#include "orchestrator/event_log.h"
 #include "orchestrator/request.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/schedule.h"
@@ -104,6 +105,9 @@ int submission_check(const struct submission *submission, struct pt_error *err)
 {
     const struct plan *plan = submission->plan;
     struct stage_facts facts;
+
+    if (event_log_check_version(plan->run, err) < 0)
+        return -1;
 
     for (size_t i = 0; i < plan->recipe->stage_count; i++)
         if (describe(submission, &plan->stages[i], &facts, err) < 0)

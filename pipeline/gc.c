@@ -145,7 +145,7 @@ static int sweep_entry(struct collection *collection, const char *entry, struct 
     if (store_output(output, entry, err) < 0)
         return -1;
     if (lstat(output, &status) < 0 || !S_ISDIR(status.st_mode) ||
-        store_try_hold(entry, &lock, &ignored) <= 0)
+        store_check_version(entry, &ignored) < 0 || store_try_hold(entry, &lock, &ignored) <= 0)
         return 0;
 
     int result = folder_walk(output, discard_if_leftover, collection, err);

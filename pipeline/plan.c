@@ -192,15 +192,26 @@ static int refuse_false_twin(const struct plan *plan, size_t index, struct looku
                      plan->recipe->path, earlier->name, stage->stage->name);
 }
 
+static int check_forced(const struct plan_stage *stage, struct pt_error *err)
+{
+    if (stage->verdict != PLAN_FORCED || store_check_clearable(stage->entry, err) == 0)
+        return 0;
+    return pt_reject(err, "%s, and redoing stage '%s' would delete it; move it away first",
+                     err->text, stage->stage->name);
+}
+
 static int judge_stage(struct plan *plan, size_t index, struct lookup *firsts, struct pt_error *err)
 {
     struct plan_stage *stage = &plan->stages[index];
 
     if (stage->verdict == PLAN_LEFT_OUT)
         return 0;
-    if (find_entry(plan, stage, err) < 0 || refuse_false_twin(plan, index, firsts, err) < 0)
+    if (find_entry(plan, stage, err) < 0 || refuse_false_twin(plan, index, firsts, err) < 0 ||
+        store_check_version(stage->entry, err) < 0)
         return -1;
-    return stage->verdict == PLAN_RUN ? consult_store(plan, stage, err) : 0;
+    if (stage->verdict == PLAN_RUN && consult_store(plan, stage, err) < 0)
+        return -1;
+    return check_forced(stage, err);
 }
 
 static int judge_stages(struct plan *plan, struct pt_error *err)
@@ -288,20 +299,59 @@ static bool only_reads_store(const struct plan *plan)
     return true;
 }
 
+struct needs {
+    char store[PATH_MAX]; /* with no link in it; "" if it does not exist yet */
+    struct buffer entries;
+};
+
+/* A path such as init_from may lead to an entry that the run which made it has since let go of. */
+static int note_entry_of_path(void *context, const struct option_leaf *leaf, struct pt_error *err)
+{
+    struct needs *needs = context;
+    size_t size = strlen(needs->store);
+    char folder[PATH_MAX];
+    char real[PATH_MAX];
+
+    if (size == 0 || leaf->option->type != OPTION_INPUT || stage_named_by(leaf))
+        return 0;
+
+    /* A pattern is not there itself. */
+    path_parent(folder, leaf->value->valuestring);
+    if (!realpath(leaf->value->valuestring, real) && !realpath(folder, real))
+        return 0;
+
+    if (text_starts_with(real, needs->store) && real[size] == '/')
+        buffer_print(&needs->entries, "%.*s\n", (int)strcspn(real + size + 1, "/"),
+                     real + size + 1);
+    return buffer_check(&needs->entries, err);
+}
+
+static int list_needs(const struct plan *plan, struct needs *needs, struct pt_error *err)
+{
+    if (!realpath(plan->store, needs->store))
+        needs->store[0] = '\0';
+
+    for (size_t i = 0; i < plan->recipe->stage_count; i++) {
+        const struct plan_stage *stage = &plan->stages[i];
+
+        if (stage->entry)
+            buffer_print(&needs->entries, "%s\n", path_name(stage->entry));
+        if (recipe_walk_options(plan->recipe, stage->stage->options, note_entry_of_path, needs,
+                                err) < 0)
+            return -1;
+    }
+    return buffer_check(&needs->entries, err);
+}
+
 static int enter_roster(const struct plan *plan, struct pt_error *err)
 {
-    struct buffer planned = {0};
-
-    for (size_t i = 0; i < plan->recipe->stage_count; i++)
-        if (plan->stages[i].entry)
-            buffer_print(&planned, "%s\n", path_name(plan->stages[i].entry));
-
-    int result = buffer_check(&planned, err);
+    struct needs needs = {0};
+    int result = list_needs(plan, &needs, err);
 
     if (result == 0)
-        result = roster_enter(plan->store, plan->run, buffer_text(&planned), err);
+        result = roster_enter(plan->store, plan->run, buffer_text(&needs.entries), err);
 
-    buffer_free(&planned);
+    buffer_free(&needs.entries);
     return result;
 }
 

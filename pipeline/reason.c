@@ -164,6 +164,11 @@ int reason_explain(const struct plan *plan, struct plan_stage *stage, struct pt_
     cJSON *before = has_run ? json_load_document(path, KEY_FORMAT, KEY_VERSION, &unreadable) : NULL;
     int result = 0;
 
+    if (has_run && !before && unreadable.kind == PT_TOO_NEW) {
+        *err = unreadable;
+        return -1;
+    }
+
     if (before)
         result = tell_changes(&explanation, before, err);
     else if (has_run)

@@ -1,5 +1,6 @@
 #include "pipeline/resources.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -120,21 +121,33 @@ static int check_sections(const cJSON *site, struct pt_error *err)
     return 0;
 }
 
-cJSON *resources_load_site(const char *path, struct pt_error *err)
+static cJSON *resolve_site(const cJSON *written, struct pt_error *err)
 {
     static const struct option top = {.type = OPTION_OBJECT, .fields = resources_site_options};
+    int64_t version = 0;
+
+    if (!cJSON_IsObject(written)) {
+        pt_reject(err, "a site file has to be an object, with a \"version\"");
+        return NULL;
+    }
+
+    /* First, because what a newer version has added would look like misspellings. */
+    if (json_get_integer(written, "version", 1, INT_MAX, &version, err) == 0 &&
+        pt_check_version("ptflow site", version, SITE_VERSION, err) < 0)
+        return NULL;
+    return options_resolve(&top, written, "", err);
+}
+
+cJSON *resources_load_site(const char *path, struct pt_error *err)
+{
     cJSON *written = json_load(path, err);
-    cJSON *site = NULL;
 
     if (written == NULL)
         return NULL;
 
-    if (cJSON_IsObject(written))
-        site = options_resolve(&top, written, "", err);
-    else
-        pt_reject(err, "a site file has to be an object, with a \"version\"");
-    cJSON_Delete(written);
+    cJSON *site = resolve_site(written, err);
 
+    cJSON_Delete(written);
     if (site != NULL && check_sections(site, err) == 0)
         return site;
 

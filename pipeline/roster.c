@@ -297,6 +297,20 @@ static int count_neighbour(void *wanted, const char *path, const struct stat *st
     return 1;
 }
 
+/* The store may be named through a link, and then has neighbours in two places. */
+static int count_neighbours(const char *store, const char *above_name, struct buffer *wanted,
+                            struct pt_error *err)
+{
+    char above_folder[PATH_MAX];
+    struct pt_error ignored;
+
+    if (path_format(above_folder, err, "%s/..", store) < 0)
+        return -1;
+    if (!path_is_same(above_folder, above_name))
+        folder_walk(above_folder, count_neighbour, wanted, &ignored);
+    return folder_walk(above_name, count_neighbour, wanted, err);
+}
+
 int roster_take_census(const char *store, struct roster_census *census, struct pt_error *err)
 {
     struct count count = {.census = census};
@@ -306,7 +320,7 @@ int roster_take_census(const char *store, struct roster_census *census, struct p
     path_parent(above_store, store);
     spell_inode(count.home, above_store);
 
-    if (folder_walk(above_store, count_neighbour, &census->wanted, err) < 0 ||
+    if (count_neighbours(store, above_store, &census->wanted, err) < 0 ||
         path_format(roster, err, ROSTER, store) < 0 ||
         folder_walk(roster, count_record, &count, err) < 0)
         return -1;

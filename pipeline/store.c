@@ -12,6 +12,7 @@
 #include "base/lease.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "pipeline/key.h"
 
 #define FINISHED_FORMAT "ptflow finished"
 #define FINISHED_VERSION 1
@@ -99,6 +100,33 @@ static cJSON *load_finished(const char *entry, struct pt_error *err)
     return json_load_document(path, FINISHED_FORMAT, FINISHED_VERSION, err);
 }
 
+static int check_document(const char *entry, const char *name, const char *format, int newest,
+                          struct pt_error *err)
+{
+    char path[PATH_MAX];
+    cJSON *document =
+        locate(path, entry, name, err) < 0 ? NULL : json_load_document(path, format, newest, err);
+    int result = document != NULL ? 0 : -1;
+
+    cJSON_Delete(document);
+    return result;
+}
+
+static int check_key(const char *entry, struct pt_error *err)
+{
+    return check_document(entry, "key.json", KEY_FORMAT, KEY_VERSION, err);
+}
+
+int store_check_version(const char *entry, struct pt_error *err)
+{
+    if (check_key(entry, err) < 0 && err->kind == PT_TOO_NEW)
+        return -1;
+    if (check_document(entry, "finished", FINISHED_FORMAT, FINISHED_VERSION, err) < 0 &&
+        err->kind == PT_TOO_NEW)
+        return -1;
+    return 0;
+}
+
 /* Of those that the output had when it was finished, or NULL. */
 static const cJSON *first_file(const cJSON *finished)
 {
@@ -178,7 +206,7 @@ static int furnish(const char *entry, const cJSON *description, struct pt_error 
 {
     char path[PATH_MAX];
 
-    if (locate(path, entry, "key.json", err) < 0)
+    if (store_check_version(entry, err) < 0 || locate(path, entry, "key.json", err) < 0)
         return -1;
     if (!is_readable(path) && json_save_unsynced(path, description, err) < 0)
         return -1;
@@ -350,6 +378,27 @@ static int refuse_stranger(const char *path, struct pt_error *err)
     return pt_reject(err, "ptflow did not write %s", path);
 }
 
+/* The list has U+FFFD for the bytes of a name that are not UTF-8. */
+static bool is_listed_as(const char *name, const cJSON *listed)
+{
+    if (!cJSON_IsString(listed))
+        return false;
+    if (strcmp(listed->valuestring, name) == 0)
+        return true;
+
+    struct buffer one = {0};
+    struct buffer other = {0};
+
+    json_print_string(&one, name);
+    json_print_string(&other, listed->valuestring);
+
+    bool is_same = !one.failed && strcmp(buffer_text(&one), buffer_text(&other)) == 0;
+
+    buffer_free(&one);
+    buffer_free(&other);
+    return is_same;
+}
+
 static int audit_output(void *context, const char *path, const struct stat *status,
                         struct pt_error *err)
 {
@@ -357,8 +406,7 @@ static int audit_output(void *context, const char *path, const struct stat *stat
 
     (void)status;
     for (; audit->next != NULL; audit->next = audit->next->next) {
-        if (cJSON_IsString(audit->next) &&
-            strcmp(audit->next->valuestring, path + audit->prefix_size) == 0)
+        if (is_listed_as(path + audit->prefix_size, audit->next))
             return 0;
     }
     return refuse_stranger(path, err);
@@ -381,22 +429,42 @@ static int audit_entry(void *context, const char *path, const struct stat *statu
     return is_known && S_ISREG(status->st_mode) ? 0 : refuse_stranger(path, err);
 }
 
-int store_check_authorship(const char *entry, struct pt_error *err)
+/* Accepts a mark that is NULL, which finds no fault. */
+static int audit_marked(const char *entry, const cJSON *finished, struct pt_error *err)
 {
     char output[PATH_MAX];
 
-    if (folder_walk(entry, audit_entry, NULL, err) < 0 || store_output(output, entry, err) < 0)
-        return -1;
-    if (!path_exists(output))
+    if (finished == NULL || !holds(entry, "output"))
         return 0;
-    if (!holds(entry, "key.json"))
-        return refuse_stranger(output, err);
+    if (store_output(output, entry, err) < 0)
+        return -1;
+
+    struct audit audit = {strlen(output) + 1, first_file(finished)};
+
+    return folder_walk(output, audit_output, &audit, err);
+}
+
+int store_check_authorship(const char *entry, struct pt_error *err)
+{
+    if (folder_walk(entry, audit_entry, NULL, err) < 0)
+        return -1;
+    if ((holds(entry, "key.json") || holds(entry, "output")) && check_key(entry, err) < 0)
+        return -1;
     if (!holds(entry, "finished"))
         return 0;
 
     cJSON *finished = load_finished(entry, err);
-    struct audit audit = {strlen(output) + 1, first_file(finished)};
-    int result = finished != NULL ? folder_walk(output, audit_output, &audit, err) : -1;
+    int result = finished != NULL ? audit_marked(entry, finished, err) : -1;
+
+    cJSON_Delete(finished);
+    return result;
+}
+
+/* A damaged mark must not stand in the way of starting afresh. */
+int store_check_clearable(const char *entry, struct pt_error *err)
+{
+    cJSON *finished = load_finished(entry, err);
+    int result = audit_marked(entry, finished, err);
 
     cJSON_Delete(finished);
     return result;

@@ -29,6 +29,9 @@
 /* The store of the runs in a folder: $PTFLOW_STORE, or else the one beside them. Absolute. */
 int store_locate(char store[PATH_MAX], const char *runs, struct pt_error *err);
 
+/* Fails if a newer ptflow has described or finished the entry. Nothing may then change it. */
+int store_check_version(const char *entry, struct pt_error *err);
+
 bool store_is_finished(const char *entry);
 /* Whether the output holds anything, finished or not. */
 bool store_has_work(const char *entry);
@@ -69,6 +72,8 @@ int store_mark(const char *entry, struct pt_error *err);
 /* Fails, with its name, at a file that ptflow did not put into the entry. What an output holds
  * before it is finished is taken on trust. */
 int store_check_authorship(const char *entry, struct pt_error *err);
+/* Likewise, but only for what store_clear would remove. */
+int store_check_clearable(const char *entry, struct pt_error *err);
 
 /* Points <run>/<name> at the entry's output in one step. Refuses to replace what is not a link.
  * The run's folder is the caller's to sync. */

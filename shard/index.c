@@ -10,6 +10,7 @@
 #include "base/output.h"
 #include "shard/tar.h"
 
+#define INDEX_FORMAT "ptflow index"
 #define INDEX_MAGIC "ptflowix"
 #define INDEX_VERSION 1
 #define INDEX_LIMIT_BYTES (1U << 30)
@@ -85,20 +86,33 @@ int index_save(const struct shard_identity *shard, const struct index_entry *ent
     return result;
 }
 
+/* Every version starts with the magic and its number, and ends with the hash of all before. Damage
+ * must not pass for a newer version, which nothing would ever mend. */
+static int check_version(const struct buffer *file, const char *path, struct pt_error *err)
+{
+    const struct index_header *header = (const void *)file->data;
+    uint64_t hash;
+    size_t hash_offset = file->size - sizeof hash;
+
+    if (pt_check_version(INDEX_FORMAT, header->version, INDEX_VERSION, err) == 0)
+        return 0;
+
+    memcpy(&hash, file->data + hash_offset, sizeof hash);
+    return hash == hash_bytes(file->data, hash_offset) ? pt_wrap(err, "%s", path) : 0;
+}
+
 static int check_file(const struct buffer *file, const struct shard_identity *shard,
                       const char *path, struct pt_error *err)
 {
     const struct index_header *header = (const void *)file->data;
     uint64_t hash;
+    bool has_magic = file->size >= sizeof *header &&
+                     memcmp(header->magic, INDEX_MAGIC, sizeof header->magic) == 0;
 
-    if (file->size < sizeof *header ||
-        memcmp(header->magic, INDEX_MAGIC, sizeof header->magic) != 0 ||
-        header->tar_size > TAR_LIMIT_BYTES)
+    if (has_magic && check_version(file, path, err) < 0)
+        return -1;
+    if (!has_magic || header->tar_size > TAR_LIMIT_BYTES)
         return pt_reject(err, "%s: offset 0: not a shard's index; " SHARD_REMEDY, path);
-    if (header->version != INDEX_VERSION)
-        return pt_reject(
-            err, "%s: offset 8: has version %" PRIu32 ", but this ptflow reads %d; " SHARD_REMEDY,
-            path, header->version, INDEX_VERSION);
 
     size_t size = index_size(shard, (int64_t)header->tar_size);
     size_t hash_offset = size - sizeof hash;

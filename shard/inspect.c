@@ -38,7 +38,7 @@ static void inspect_shard(struct inspection *inspection, const struct shard_iden
     buffer_print(out, "    shard %-6" PRId64 " %8" PRId64 " samples ", shard->number,
                  shard->samples);
     if (bytes < 0) {
-        buffer_print(out, "%10s", "damaged");
+        buffer_print(out, "%10s", problem.kind == PT_TOO_NEW ? "too new" : "damaged");
         findings_add_problem(inspection->findings, &problem);
     } else {
         text_append_size(out, bytes, 10);

@@ -53,11 +53,21 @@ void manifest_add_shard(cJSON *split, int64_t samples)
     append(json_member(split, "shards"), cJSON_CreateNumber((double)samples));
 }
 
+static int check_replaceable(const char *folder, struct pt_error *err)
+{
+    cJSON *earlier = manifest_load(folder, err);
+    bool is_too_new = earlier == NULL && err->kind == PT_TOO_NEW;
+
+    cJSON_Delete(earlier);
+    return is_too_new ? -1 : 0;
+}
+
 int manifest_save(const char *folder, cJSON *manifest, struct pt_error *err)
 {
     char path[PATH_MAX];
 
-    if (path_format(path, err, "%s/" MANIFEST_FILE, folder) < 0)
+    if (check_replaceable(folder, err) < 0 ||
+        path_format(path, err, "%s/" MANIFEST_FILE, folder) < 0)
         return -1;
     return checksum_save_json(path, manifest, err);
 }
@@ -111,7 +121,6 @@ static int check_manifest(const cJSON *manifest, struct pt_error *err)
 cJSON *manifest_load(const char *folder, struct pt_error *err)
 {
     char path[PATH_MAX];
-    struct pt_error cause;
 
     if (path_format(path, err, "%s/" MANIFEST_FILE, folder) < 0)
         return NULL;
@@ -126,14 +135,15 @@ cJSON *manifest_load(const char *folder, struct pt_error *err)
 
     cJSON *manifest = checksum_load_json(path, err);
 
-    if (manifest == NULL && err->kind == PT_BAD_INPUT)
+    if (manifest != NULL && check_manifest(manifest, err) == 0)
+        return manifest;
+
+    if (manifest != NULL)
+        pt_wrap(err, "%s", path);
+    if (err->kind == PT_BAD_INPUT)
         pt_reject(err, "%s; " SHARD_REMEDY, err->text);
-    if (manifest != NULL && check_manifest(manifest, &cause) < 0) {
-        pt_reject(err, "%s: %s; " SHARD_REMEDY, path, cause.text);
-        cJSON_Delete(manifest);
-        return NULL;
-    }
-    return manifest;
+    cJSON_Delete(manifest);
+    return NULL;
 }
 
 const cJSON *manifest_attributes(const cJSON *manifest)

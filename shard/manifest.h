@@ -25,7 +25,7 @@ cJSON *manifest_add_split(cJSON *manifest, const char *name, const char *source,
 void manifest_add_shard(cJSON *split, int64_t samples);
 int manifest_save(const char *folder, cJSON *manifest, struct pt_error *err);
 
-/* Checks all of it, so that the functions below cannot fail. Every error is bad input. */
+/* Checks all of it, so that the functions below cannot fail. Damage is bad input. */
 cJSON *manifest_load(const char *folder, struct pt_error *err);
 
 const cJSON *manifest_attributes(const cJSON *manifest);

@@ -38,23 +38,19 @@ struct shard_writer {
     struct packed_field *pack; /* [fields] */
 };
 
-/* Every byte is read, so that running the stage again mends any damage. */
-static bool is_finished(const struct shard_identity *shard)
-{
-    struct pt_error ignored;
-
-    return shard_verify(shard, &ignored) >= 0;
-}
-
-static void enter_shard(struct shard_writer *writer, int64_t number)
+static int enter_shard(struct shard_writer *writer, int64_t number, struct pt_error *err)
 {
     const struct shard_split *split = writer->split;
 
     writer->shard.number = number;
     writer->shard.samples = span_block(split->samples, split->shard_samples, number).count;
     writer->stored_rows = 0;
-    writer->wanted = writer->shard.samples > 0 && number % writer->ranks == writer->rank &&
-                     !is_finished(&writer->shard);
+
+    bool is_ours = writer->shard.samples > 0 && number % writer->ranks == writer->rank;
+
+    /* Every byte is read, so that running the stage again mends any damage. */
+    writer->wanted = is_ours && shard_verify(&writer->shard, err) < 0;
+    return writer->wanted && err->kind == PT_TOO_NEW ? -1 : 0;
 }
 
 /* WebDataset takes the name up to its first dot as the key, so it sees a pack as one sample. */
@@ -177,7 +173,10 @@ struct shard_writer *shard_writer_create(const char *folder, const struct shard_
     writer->rank = rank;
     writer->ranks = ranks;
     writer->shard = (struct shard_identity){folder, split->name, .fields = fields};
-    enter_shard(writer, 0);
+    if (enter_shard(writer, 0, err) < 0) {
+        shard_writer_destroy(writer);
+        return NULL;
+    }
 
     /* No shard is longer than the first. */
     writer->entries = memory_allocate(writer->shard.samples * fields, sizeof *writer->entries, err);
@@ -203,7 +202,7 @@ int shard_writer_add(struct shard_writer *writer, const struct shard_list *lists
 
     writer->next_sample++;
     if (writer->next_sample % writer->split->shard_samples == 0)
-        enter_shard(writer, writer->shard.number + 1);
+        return enter_shard(writer, writer->shard.number + 1, err);
     return 0;
 }
 

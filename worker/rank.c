@@ -157,6 +157,7 @@ static _Noreturn void fail(const struct rank *rank, const struct pt_error *cause
         [PT_FAULT] = REPORT_FAILED,
         [PT_BAD_INPUT] = REPORT_REJECTED,
         [PT_LASTING] = REPORT_GAVE_UP,
+        [PT_TOO_NEW] = REPORT_REJECTED,
     };
     struct pt_error ignored;
 

@@ -192,5 +192,5 @@ int cli_main(int count, char **words, const struct product *product)
 
     buffer_print(&message, "ptflow: %s\n", err.text);
     command_tell(&message);
-    return err.kind == PT_BAD_INPUT ? STATUS_BAD_INPUT : STATUS_FAILED;
+    return err.kind == PT_BAD_INPUT || err.kind == PT_TOO_NEW ? STATUS_BAD_INPUT : STATUS_FAILED;
 }

@@ -167,6 +167,20 @@ START_TEST(later_steps_go_and_do_not_count)
     assert_listing("checkpoints", "step-6");
 }
 
+/* The folder of the user's file is earlier than the next commit, the same, or later. */
+START_TEST(a_step_with_a_users_file_is_set_aside)
+{
+    static const char *const left[] = {"step-4 step-5.kept", "step-5 step-5.kept",
+                                       "step-5.kept step-6"};
+
+    save_and_commit(1, 5, 1, 1);
+    test_write_text("checkpoints/step-5/notes.txt", "mine");
+    save_and_commit(2, 4 + _i, 1, 1);
+
+    assert_listing("checkpoints", left[_i]);
+    assert_listing("checkpoints/step-5.kept", "manifest.json notes.txt rank-0.safetensors");
+}
+
 START_TEST(a_step_that_exists_is_replaced)
 {
     struct pt_error err;
@@ -354,6 +368,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_save_is_not_done_without_its_log);
     tcase_add_test(cases, a_save_awaits_its_values_and_fails_with_them);
     tcase_add_test(cases, a_rehearsal_saves_nothing_and_keeps_the_room);
+    tcase_add_loop_test(cases, a_step_with_a_users_file_is_set_aside, 0, 3);
     tcase_add_test(cases, a_step_that_exists_is_replaced);
     tcase_add_test(cases, a_dead_attempt_does_no_harm_and_is_swept);
     tcase_add_test(cases, a_writer_reuses_its_room);

@@ -133,7 +133,7 @@ START_TEST(a_newer_version_is_refused_by_name)
     commit_step_7(&small_tensor, 1);
     assert_ok(checksum_save_json(MANIFEST, newer, &err));
     cJSON_Delete(newer);
-    assert_refused(&small_tensor, PT_LASTING, MANIFEST ": is version 3 of 'ptflow-checkpoint'");
+    assert_refused(&small_tensor, PT_TOO_NEW, MANIFEST ": is version 3 of 'ptflow-checkpoint'");
 }
 
 START_TEST(a_changed_version_is_damage)

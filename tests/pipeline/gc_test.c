@@ -13,6 +13,7 @@
 #include "tests/pipeline/fixture.h"
 
 #define STAGES 4
+#define PARTIAL ".partial-0123456789abcdef"
 
 /* A run of the usual recipe. Each entry's output gets one file. */
 struct run {
@@ -244,10 +245,10 @@ START_TEST(a_locked_entry_stays)
 
     ck_assert_ptr_nonnull(realpath("runs/a/pack/..", entry));
     ck_assert_int_eq(store_try_hold(entry, &lock, &err), 1);
-    test_write_text("runs/a/pack/.partial-1", "in progress");
+    test_write_text("runs/a/pack/" PARTIAL, "in progress");
     ck_assert_int_eq(try_collect(usual), 0);
 
-    assert_ok(path_remove("runs/a/pack/.partial-1", &err));
+    assert_ok(path_remove("runs/a/pack/" PARTIAL, &err));
     assert_ok(path_remove("runs/a", &err));
     ck_assert_int_eq(collect(usual), 1);
     assert_contains(buffer_text(&told), "a run has locked it");
@@ -258,7 +259,7 @@ START_TEST(a_locked_entry_stays)
 
 START_TEST(leftovers_go)
 {
-    test_write_text("runs/a/pack/.partial-1", "12345");
+    test_write_text("runs/a/pack/" PARTIAL, "12345");
     test_write_text("runs/a/fit/.scrap/file", "678");
     test_write_text("runs/.store/fit-0123456789abcdef0123456789abcdef.removed/lock", "9");
 
@@ -270,10 +271,12 @@ START_TEST(leftovers_go)
 
 static const char *const strangers[] = {
     "runs/a/pack/notes.txt",
+    "runs/a/pack/.partial-notes",
     "runs/a/pack/../notes.txt",
     "runs/.store/notes.txt",
     "runs/.store/my-folder/key.json",
     "runs/.store/pack-0123456789abcdef0123456789abcdef/output/mine",
+    "runs/.store/backup-0123456789abcdef0123456789abcdef/key.json",
 };
 
 START_TEST(what_ptflow_did_not_write_stays)
@@ -282,17 +285,74 @@ START_TEST(what_ptflow_did_not_write_stays)
 
     test_write_text(strangers[_i], "mine");
     ck_assert_ptr_nonnull(realpath(strangers[_i], real));
+    ck_assert_int_eq(try_collect(usual), 0);
     assert_ok(path_remove("runs/a", &err));
 
     ck_assert_int_eq(collect(usual), 1);
     ck_assert(path_exists(real));
 }
 
+START_TEST(force_spares_what_ptflow_did_not_write)
+{
+    struct recipe *recipe = fixture_load(RECIPE_PATH, NULL);
+    struct plan_request request = {.run = "runs/a", .forced = ARGUMENTS("pack"), .forced_count = 1};
+    char entry[PATH_MAX];
+
+    test_write_text("runs/a/fit/caf\xe9.txt", "mine");
+    ck_assert_ptr_null(plan_create(recipe, &request, &err));
+    assert_contains(err.text, ".txt, and redoing stage 'fit' would delete it");
+
+    /* Now it counts as the stage's, though JSON cannot spell its name. */
+    ck_assert_ptr_nonnull(realpath("runs/a/fit/..", entry));
+    fixture_finish(entry);
+
+    struct run run = {recipe, plan_create(recipe, &request, &err)};
+
+    assert_made(run.plan);
+    end_run(run);
+}
+
+static const char *const ways_in[] = {"pack.data=runs/a/pack", "pack.data=shortcut"};
+
+START_TEST(an_entry_that_a_path_leads_into_stays)
+{
+    char output[PATH_MAX];
+
+    test_write_text("runs/a/pack/text.txt", "made by a");
+    ck_assert_ptr_nonnull(realpath("runs/a/pack", output));
+    ck_assert_int_eq(symlink(output, "shortcut"), 0);
+    fixture_finish(fixture_path("runs/a/pack/.."));
+
+    complete("runs/b", ARGUMENTS(ways_in[_i]));
+    assert_ok(path_remove("runs/a", &err));
+    assert_ok(try_collect(usual));
+    ck_assert(path_exists(output));
+
+    assert_ok(path_remove("runs/b", &err));
+    ck_assert_int_eq(collect(usual), 0);
+}
+
+static const char *const store_names[] = {"runs/.store", "other/link"};
+
+START_TEST(a_copy_beside_the_store_counts_however_that_is_named)
+{
+    struct program copy = program_run(ARGUMENTS("cp", "-RP", "runs/a", "runs/copy"));
+
+    assert_exit(copy, 0);
+    program_free(&copy);
+    assert_ok(folder_create("other", &err));
+    ck_assert_int_eq(symlink("../runs/.store", "other/link"), 0);
+
+    complete("runs/a", ARGUMENTS("pack.size=9"));
+    ck_assert_int_eq(try_collect((struct gc_request){.store = store_names[_i]}), 0);
+    ck_assert(path_exists("runs/copy/pack/result"));
+}
+
 START_TEST(no_link_is_followed)
 {
     char output[PATH_MAX];
 
-    test_write_text("mine/.partial-1", "mine");
+    test_write_text("mine/" PARTIAL, "mine");
     ck_assert_int_eq(symlink("../../mine", "runs/.store/pack-0123456789abcdef0123456789abcdef"), 0);
     ck_assert_int_eq(symlink("../../../../mine", "runs/a/fit/link"), 0);
     ck_assert_ptr_nonnull(realpath("runs/a/pack", output));
@@ -302,7 +362,7 @@ START_TEST(no_link_is_followed)
 
     assert_ok(path_remove("runs/a", &err));
     ck_assert_int_eq(collect(usual), 3);
-    assert_listing("mine", ".partial-1");
+    assert_listing("mine", PARTIAL);
 }
 
 START_TEST(a_damaged_record_or_another_folder_is_refused)
@@ -332,6 +392,10 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_locked_entry_stays);
     tcase_add_test(cases, leftovers_go);
     tcase_add_loop_test(cases, what_ptflow_did_not_write_stays, 0, COUNT_OF(strangers));
+    tcase_add_test(cases, force_spares_what_ptflow_did_not_write);
+    tcase_add_loop_test(cases, an_entry_that_a_path_leads_into_stays, 0, COUNT_OF(ways_in));
+    tcase_add_loop_test(cases, a_copy_beside_the_store_counts_however_that_is_named, 0,
+                        COUNT_OF(store_names));
     tcase_add_test(cases, no_link_is_followed);
     tcase_add_test(cases, a_damaged_record_or_another_folder_is_refused);
 }

@@ -141,7 +141,7 @@ static const struct damage {
     {SECOND_TAR, RESIZE, 6144, "ends at offset 6144 instead of 5120"},
     {SECOND_TAR, REMOVE, 0, "is missing"},
     {SECOND_INDEX, FLIP, 0, "not a shard's index"},
-    {SECOND_INDEX, FLIP, 9, "has version 257"},
+    {SECOND_INDEX, FLIP, 9, "does not match its checksum"},
     {SECOND_INDEX, RESIZE, 0, "not a shard's index"},
     {SECOND_INDEX, RESIZE, 200, "ends at offset 200 instead of 392"},
     {SECOND_INDEX, REMOVE, 0, "is missing"},

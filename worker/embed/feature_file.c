@@ -33,13 +33,15 @@ static int continue_draft(struct feature_file *file, int64_t header_bytes, int64
     return file->draft != NULL ? 0 : -1;
 }
 
-/* Progress only saves time, so what cannot be used is done again. */
+/* Progress only saves time, so after damage the work is done again. */
 static int open_draft(struct feature_file *file, const struct buffer *header, int64_t batch_size,
                       struct pt_error *err)
 {
     if (path_exists(file->progress_path)) {
         if (continue_draft(file, (int64_t)header->size, batch_size, err) == 0)
             return 0;
+        if (err->kind == PT_TOO_NEW)
+            return -1;
 
         reporter_warn(file->job->reporter, "starting again from the first image: %s", err->text);
         if (path_remove(file->progress_path, err) < 0)

@@ -87,7 +87,7 @@ static int save_progress(struct evaluation *run, struct pt_error *err)
     return status;
 }
 
-/* Progress is rank 0's. It only saves time, so what cannot be used is done again. */
+/* Progress is rank 0's. It only saves time, so after damage the work is done again. */
 static int open_measurement(struct evaluation *run, struct pt_error *err)
 {
     if (run->job->rank != 0 || !path_exists(run->progress_path))
@@ -98,8 +98,8 @@ static int open_measurement(struct evaluation *run, struct pt_error *err)
     int status = progress != NULL ? measurement_open(&run->measurement, progress, err) : -1;
 
     cJSON_Delete(progress);
-    if (status == 0)
-        return 0;
+    if (status == 0 || err->kind == PT_TOO_NEW)
+        return status;
 
     reporter_warn(run->job->reporter, "starting again from the first sample: %s", err->text);
     if (path_remove(run->progress_path, err) < 0)

@@ -8,9 +8,13 @@
 
 bool clips_are_in(const char *folder)
 {
-    struct pt_error ignored;
-    cJSON *manifest = manifest_load(folder, &ignored);
-    bool found = json_member(manifest_attributes(manifest), CLIPS_EXTRACTION) != NULL;
+    struct pt_error problem;
+    cJSON *manifest = manifest_load(folder, &problem);
+
+    /* A newer manifest may well be of clips, and their reader will refuse it by name. */
+    bool found = manifest != NULL
+                     ? json_member(manifest_attributes(manifest), CLIPS_EXTRACTION) != NULL
+                     : problem.kind == PT_TOO_NEW;
 
     cJSON_Delete(manifest);
     return found;

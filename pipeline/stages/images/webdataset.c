@@ -252,9 +252,11 @@ static int index_tar(struct indexing *indexing, struct pt_error *err)
     int outcome = STAGE_DONE;
 
     for (int i = 0; outcome == STAGE_DONE && i < count; i++) {
-        if (packer_is_finished(&indexing->packer.shards, shards[i]))
+        int is_finished = packer_is_finished(&indexing->packer.shards, shards[i], err);
+
+        if (is_finished > 0)
             continue;
-        if (indexing->descriptor < 0 && open_tar(indexing, err) < 0)
+        if (is_finished < 0 || (indexing->descriptor < 0 && open_tar(indexing, err) < 0))
             outcome = -1;
         else
             outcome = index_shard(indexing, shards[i], err);

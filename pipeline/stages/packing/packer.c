@@ -6,22 +6,31 @@
 #include "base/number.h"
 #include "shard/reader.h"
 
-bool packer_is_finished(const struct packer *packer, struct packed_shard shard)
+int packer_is_finished(const struct packer *packer, struct packed_shard shard, struct pt_error *err)
 {
     struct shard_identity identity = summary_identify(&packer->layout, shard);
-    struct pt_error ignored;
     struct tally tally = {0};
     char path[PATH_MAX];
-    bool is_tallied = summary_tally_path(path, &packer->layout, shard, &ignored) == 0 &&
-                      tally_load(&tally, path, &ignored) == 0;
+    bool is_tallied = summary_tally_path(path, &packer->layout, shard, err) == 0 &&
+                      tally_load(&tally, path, err) == 0;
 
     identity.samples = tally.samples;
     tally_free(&tally);
 
-    int64_t size = is_tallied ? shard_verify(&identity, &ignored) : -1;
+    int64_t size = is_tallied ? shard_verify(&identity, err) : -1;
 
     reporter_bytes_moved(packer->layout.job->reporter, larger(size, 0));
-    return size >= 0;
+    return size < 0 && err->kind == PT_TOO_NEW ? -1 : size >= 0;
+}
+
+static int note_if_unfinished(const struct packer *packer, struct packed_shard shard,
+                              struct buffer *shards, struct pt_error *err)
+{
+    int is_finished = packer_is_finished(packer, shard, err);
+
+    if (is_finished == 0)
+        buffer_append(shards, &shard, sizeof shard);
+    return is_finished < 0 ? -1 : 0;
 }
 
 int packer_find_work(const struct packer *packer, struct buffer *shards, struct pt_error *err)
@@ -33,8 +42,8 @@ int packer_find_work(const struct packer *packer, struct buffer *shards, struct 
         for (struct packed_shard shard = {split, 0}; shard.number < layout->shards[split];
              shard.number++)
             if (turn++ % layout->job->ranks == layout->job->rank &&
-                !packer_is_finished(packer, shard))
-                buffer_append(shards, &shard, sizeof shard);
+                note_if_unfinished(packer, shard, shards, err) < 0)
+                return -1;
     return buffer_check(shards, err);
 }
 

@@ -17,8 +17,10 @@ struct packer {
     struct tally tally;
 };
 
-/* Every byte is read, so that running the stage again mends any damage. */
-bool packer_is_finished(const struct packer *packer, struct packed_shard shard);
+/* Returns 1 or 0, or -1 for a newer ptflow's shard. Every byte is read, so that running the stage
+ * again mends any damage. */
+int packer_is_finished(const struct packer *packer, struct packed_shard shard,
+                       struct pt_error *err);
 /* Ranks take the shards in turn. Appends a struct packed_shard for each that this one has yet to
  * write. */
 int packer_find_work(const struct packer *packer, struct buffer *shards, struct pt_error *err);

@@ -176,6 +176,36 @@ START_TEST(videos_are_found_in_archives)
 }
 END_TEST
 
+static const char *const odd_archives[] = {"d/odd.tar", "d/odd.tar.gz", "d/odd.zip"};
+
+/* An annotation may name any file, but that is only read. */
+START_TEST(a_videos_name_creates_no_file_and_a_members_link_is_not_followed)
+{
+    struct pt_error err;
+    char absolute[PATH_MAX];
+
+    assert_ok(path_absolute(absolute, NULL, "absolute.mp4", &err));
+    write_video("mine/a.mp4", 0);
+    write_video("mine/b.mp4", 100);
+    write_archive(odd_archives[_i],
+                  (struct test_member[]){{"../up.mp4", .file = "mine/a.mp4"},
+                                         {absolute, .file = "mine/a.mp4"},
+                                         {"link.mp4", .link = "../mine/b.mp4", .is_symbolic = true},
+                                         {0}});
+
+    extract("{'data': 'd', 'frames': [1], 'val': 0}");
+    assert_clips("trn", CLIP_GREYS, "1|1|");
+
+    test_write_text("d/a.jsonl", "{\"video\": \"../mine/b.mp4\"}\n");
+    extract("{'data': 'd', 'frames': [1], 'val': 0}");
+    assert_clips("trn", CLIP_GREYS, "11|");
+
+    assert_listing("out", "shards.json trn-000000.index trn-000000.json trn-000000.tar");
+    assert_listing("mine", "a.mp4 b.mp4");
+    assert_listing(".", "d mine out");
+}
+END_TEST
+
 START_TEST(an_empty_text_is_not_replaced_by_the_name)
 {
     copy_videos(ARGUMENTS("d/a.mp4"));
@@ -464,6 +494,8 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, both_forms_of_mplug_are_read);
     tcase_add_test(cases, a_row_overrides_the_recipe);
     tcase_add_loop_test(cases, videos_are_found_in_archives, 0, COUNT_OF(archives));
+    tcase_add_loop_test(cases, a_videos_name_creates_no_file_and_a_members_link_is_not_followed, 0,
+                        COUNT_OF(odd_archives));
     tcase_add_test(cases, an_empty_text_is_not_replaced_by_the_name);
     tcase_add_test(cases, other_files_of_a_folder_are_no_annotations);
     tcase_add_test(cases, boxes_follow_the_resize_and_the_crop);

@@ -302,24 +302,48 @@ START_TEST(the_names_of_archives_give_splits)
 }
 END_TEST
 
-START_TEST(a_members_name_creates_no_file)
+#define ODD(name, more)                                                                            \
+    {                                                                                              \
+        "data/" name, "{'data': 'data/" name "', 'val': 0" more "}"                                \
+    }
+#define AS_SHARDS ", 'form': 'webdataset', 'skip_broken': 2"
+
+static const char *const odd_archives[][2] = {
+    ODD("odd.tar", ", 'form': 'archives'"),
+    ODD("odd.tar.gz", ""),
+    ODD("odd.zip", ""),
+    ODD("odd.7z", ""),
+    ODD("odd.tar", AS_SHARDS),
+    ODD("odd.tar.gz", AS_SHARDS),
+};
+
+START_TEST(a_members_name_creates_no_file_and_its_link_is_not_followed)
 {
     char absolute[PATH_MAX];
+    char mine[PATH_MAX];
 
     assert_ok(path_absolute(absolute, NULL, "absolute.png", &err));
-    write_archive("data/odd.tar.gz", (struct test_member[]){{"../up.png", .grey = 1},
-                                                            {"a/../../../b.png", .grey = 2},
-                                                            {absolute, .grey = 3},
-                                                            {0}});
+    assert_ok(path_absolute(mine, NULL, "mine", &err));
+    write_picture("mine/secret.png", 99);
+    write_archive(
+        odd_archives[_i][0],
+        (struct test_member[]){{"../up.png", .grey = 1},
+                               {"a/../../../b.png", .grey = 2},
+                               {absolute, .grey = 3},
+                               {"door", .link = mine, .is_symbolic = true},
+                               {"door/through.png", .grey = 4},
+                               {"c.png", .link = "../mine/secret.png", .is_symbolic = true},
+                               {0}});
 
-    run_pack("{'data': 'data/odd.tar.gz', 'val': 0}", "deep/er/out", 1);
-    assert_packed("deep/er/out", "trn", "1 2 3");
+    run_pack(odd_archives[_i][1], "deep/er/out", 1);
+    assert_packed("deep/er/out", "trn", "1 2 3 4");
 
-    assert_listing("deep/er/out", "shards.json trn-000000.index trn-000000.json trn-000000.tar");
+    ck_assert_ptr_null(strstr(test_list_folder("deep/er/out"), ".png"));
     assert_listing("deep/er", "out");
     assert_listing("deep", "er");
-    assert_listing("data", "odd.tar.gz");
-    assert_listing(".", "data deep");
+    assert_listing("data", path_name(odd_archives[_i][0]));
+    assert_listing("mine", "secret.png");
+    assert_listing(".", "data deep mine");
 }
 END_TEST
 
@@ -392,9 +416,10 @@ void test_add_cases(TCase *cases)
                         COUNT_OF(contradictions));
     tcase_add_loop_test(cases, an_archive_gives_the_shards_of_its_folder, 0, COUNT_OF(archives));
     tcase_add_test(cases, the_names_of_archives_give_splits);
-    tcase_add_test(cases, a_members_name_creates_no_file);
     tcase_add_test(cases, a_cut_or_damaged_archive_is_refused);
     tcase_add_loop_test(cases, a_rank_leaves_when_asked, 0, 2);
     tcase_add_test(cases, a_zip_from_windows_keeps_its_folders);
+    tcase_add_loop_test(cases, a_members_name_creates_no_file_and_its_link_is_not_followed, 0,
+                        COUNT_OF(odd_archives));
     tcase_add_test(cases, a_lone_file_is_refused_for_what_it_is);
 }

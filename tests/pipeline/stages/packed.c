@@ -60,8 +60,11 @@ static void add_member(struct archive *archive, const struct test_member *member
         assert_ok(file_read(member->file, SIZE_MAX, &content, &err));
 
     archive_entry_set_pathname(entry, member->name);
-    archive_entry_set_hardlink(entry, member->link);
-    archive_entry_set_mode(entry, AE_IFREG | 0644);
+    if (member->is_symbolic)
+        archive_entry_set_symlink(entry, member->link);
+    else
+        archive_entry_set_hardlink(entry, member->link);
+    archive_entry_set_mode(entry, (member->is_symbolic ? AE_IFLNK : AE_IFREG) | 0644);
     archive_entry_set_size(entry, (la_int64_t)content.size);
     ck_assert_int_eq(archive_write_header(archive, entry), ARCHIVE_OK);
     ck_assert_int_eq(archive_write_data(archive, content.data, content.size), content.size);

@@ -18,6 +18,7 @@ struct test_member {
     int grey;
     const char *link; /* the member of which it is a hard link, or NULL */
     const char *file; /* whose bytes it has in place of a picture, or NULL */
+    bool is_symbolic; /* the link is to a path instead */
 };
 
 /* The name's ending decides the format. members ends with a zeroed one. */

@@ -347,6 +347,17 @@ START_TEST(says_that_there_is_no_network)
     assert_fails(MODEL, PT_LASTING, "cannot reach 127.0.0.1:");
 }
 
+START_TEST(an_index_names_no_file_outside_the_folder)
+{
+    shard_the_weights();
+    write_weights("outside.safetensors", "a", 10);
+    test_write_text("repository/model.safetensors.index.json",
+                    "{\"weight_map\": {\"a\": \"../outside.safetensors\"}}");
+
+    assert_fails(MODEL, PT_BAD_INPUT, "its shard must be a file beside the index");
+    ck_assert_int_eq(mock_hub_count("outside"), 0);
+}
+
 START_TEST(never_asks_for_a_pickle)
 {
     shard_the_weights();
@@ -540,6 +551,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, waits_as_long_as_it_is_told_but_leaves_meanwhile);
     tcase_add_loop_test(cases, says_why_it_fails, 0, COUNT_OF(failures));
     tcase_add_test(cases, says_that_there_is_no_network);
+    tcase_add_test(cases, an_index_names_no_file_outside_the_folder);
     tcase_add_test(cases, never_asks_for_a_pickle);
     tcase_add_test(cases, refuses_what_is_no_name_or_revision);
     tcase_add_test(cases, shows_the_token_to_the_hub_alone);
