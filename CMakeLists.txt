@@ -40,6 +40,7 @@ target_link_libraries(ptflow PRIVATE commands)
 
 include(cmake/Cuda.cmake)
 include(cmake/Video.cmake)
+include(cmake/Generated.cmake)
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)
 add_subdirectory(bench)

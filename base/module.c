@@ -27,7 +27,7 @@ int module_find(const struct module_kind *kind, char path[PATH_MAX], struct pt_e
         return path_absolute(path, NULL, chosen, err);
     }
 
-    if (shipped_path(path, SHIPPED_MODULES, kind->file, err) < 0)
+    if (shipped_module(path, kind->file, err) < 0)
         return -1;
     if (!path_exists(path))
         return pt_reject(err, "there is no %s; %s", path, kind->remedy_if_absent);

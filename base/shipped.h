@@ -8,9 +8,8 @@
 
 #include "base/error.h"
 
-/* Folders below the prefix, as cmake/Install.cmake fills them. */
-#define SHIPPED_MODULES "lib/ptflow"
-#define SHIPPED_DATA "share/ptflow"
+/* Sets the path at which a module belongs, whether or not it is there. */
+int shipped_module(char path[PATH_MAX], const char *name, struct pt_error *err);
 
-/* Sets the path at which the file or folder belongs, whether or not it is there. */
-int shipped_path(char path[PATH_MAX], const char *folder, const char *name, struct pt_error *err);
+/* Finds any other file or folder. The path has no links, so a build's leads into the checkout. */
+int shipped_find(char path[PATH_MAX], const char *name, struct pt_error *err);

@@ -1,6 +1,13 @@
 # What `cmake --install` copies. The folders are fixed, since the program finds its files from its
 # own place (base/shipped.h).
 
+# A build finds these beside the executable instead. Within the checkout itself, recipes/ is there.
+if(NOT IS_DIRECTORY ${PROJECT_BINARY_DIR}/recipes)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/recipes ${PROJECT_BINARY_DIR}/recipes SYMBOLIC)
+endif()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/docs/recipe.schema.json
+    ${PROJECT_BINARY_DIR}/recipe.schema.json SYMBOLIC)
+
 install(TARGETS ptflow DESTINATION bin COMPONENT ptflow)
 
 if(TARGET ptflow-video)
@@ -18,6 +25,10 @@ install(DIRECTORY recipes/command recipes/slurm DESTINATION share/ptflow/recipes
 install(DIRECTORY recipes/data/debdeps recipes/data/debtags DESTINATION share/ptflow/recipes/data
     COMPONENT ptflow)
 install(FILES recipes/data/README.md DESTINATION share/ptflow/recipes/data COMPONENT ptflow)
+install(FILES docs/recipe.schema.json DESTINATION share/ptflow COMPONENT ptflow)
 
+install(FILES ${PROJECT_BINARY_DIR}/ptflow.1 DESTINATION share/man/man1 COMPONENT ptflow)
+install(FILES scripts/completion.bash DESTINATION share/bash-completion/completions RENAME ptflow
+    COMPONENT ptflow)
 install(FILES README.md DESTINATION share/doc/ptflow COMPONENT ptflow)
 install(DIRECTORY docs DESTINATION share/doc/ptflow COMPONENT ptflow)

@@ -35,6 +35,9 @@ const struct option recipe_options[] = {
      .type = OPTION_MAP,
      .required = true,
      .help = "Stages by name. Each is an object with a type, that type's options, and settings."},
+    {.key = "$schema",
+     .type = OPTION_STRING,
+     .help = "Where an editor finds the JSON Schema of recipes. ptflow does not read it."},
     {0},
 };
 

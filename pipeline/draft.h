@@ -5,6 +5,9 @@
 
 #include "pipeline/recipe.h"
 
+/* What may name a stage or a variable, as a regular expression for the schema. */
+#define DRAFT_NAME_PATTERN "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
+
 /* An object with "name", "stages" and perhaps "description", in which each value has its origin
  * (pipeline/origin.h). A stage that is null is left out. Errors name the recipe. */
 cJSON *draft_load(const struct recipe_request *request, struct pt_error *err);

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "orchestrator/cli/command.h"
+#include "orchestrator/cli/complete.h"
 #include "orchestrator/cli/help.h"
 #include "orchestrator/gpu_count.h"
 #include "orchestrator/launchers/local.h"
@@ -17,100 +17,14 @@
 #include "video/service.h"
 #include "worker/rank.h"
 
-#define SYNOPSIS_COLUMNS 22
-
-static int run_help(const struct arguments *arguments, const struct product *product,
-                    struct pt_error *err);
-
-static const struct command help_command = {
-    .name = "help",
-    .operands = {"[TOPIC]"},
-    .summary = "Explain a command, the recipe format, or a type's options.",
-    .details = "Without a topic, it lists them all.",
-    .run = run_help,
-};
-
-static const struct command *const commands[] = {
-    &submit_command,  &status_command,  &logs_command, &stop_command,   &resize_command,
-    &predict_command, &inspect_command, &gc_command,   &doctor_command, &help_command,
-};
-
-/* NULL when there is none. */
-static const struct command *find_command(const char *name, struct suggestion *suggestion)
-{
-    *suggestion = (struct suggestion){.wrong = name};
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-        suggestion_offer(suggestion, commands[i]->name);
-    }
-    return NULL;
-}
-
-static void print_overview(const struct product *product, struct buffer *out)
-{
-    buffer_print(out, "ptflow takes raw files to a trained, evaluated model.\n\n"
-                      "usage: ptflow COMMAND [ARGUMENT]...\n"
-                      "       ptflow --version\n\nCommands:\n");
-
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        size_t start = out->size;
-
-        buffer_print(out, "  ");
-        command_print_synopsis(commands[i], out);
-        buffer_print(out, "%*s%s\n", SYNOPSIS_COLUMNS - (int)(out->size - start), "",
-                     commands[i]->summary);
-    }
-
-    buffer_print(out, "\n'ptflow help TOPIC' explains a command, or one of these:\n");
-    help_list_topics(product->stage_types, out);
-}
-
-static int print_topic(const char *topic, const struct product *product, struct buffer *out,
-                       struct pt_error *err)
-{
-    struct suggestion suggestion;
-    const struct command *command = find_command(topic, &suggestion);
-
-    if (command != NULL) {
-        command_print_usage(command, out);
-        return 0;
-    }
-
-    if (help_topic(product->stage_types, topic, out, err) == 0)
-        return 0;
-    if (suggestion.nearest != NULL)
-        return pt_reject(err, "there is no help on '%s'; %s", topic, suggestion_text(&suggestion));
-    return -1;
-}
-
-/* topic is NULL for the overview. */
-static int show_help(const char *topic, const struct product *product, struct pt_error *err)
-{
-    struct buffer out = {0};
-
-    if (topic == NULL) {
-        print_overview(product, &out);
-    } else if (print_topic(topic, product, &out, err) < 0) {
-        buffer_free(&out);
-        return -1;
-    }
-    return command_output(&out, err);
-}
-
-static int run_help(const struct arguments *arguments, const struct product *product,
-                    struct pt_error *err)
-{
-    return show_help(arguments->operands[0], product, err);
-}
-
 static int run_command(int count, char **words, const struct product *product, struct pt_error *err)
 {
-    struct suggestion suggestion;
-    const struct command *command = find_command(words[0], &suggestion);
+    struct suggestion suggestion = {.wrong = words[0]};
+    const struct command *command = command_find(words[0]);
     struct arguments arguments;
 
     if (command == NULL) {
+        command_suggest(&suggestion);
         suggestion_offer(&suggestion, "--help");
         suggestion_offer(&suggestion, "--version");
         return pt_reject(err, "there is no command '%s'; %s", words[0],
@@ -120,7 +34,7 @@ static int run_command(int count, char **words, const struct product *product, s
     int status = command_parse(command, count - 1, words + 1, &arguments, err);
 
     if (status == 0 && arguments.wants_help)
-        status = show_help(command->name, product, err);
+        status = help_show(command->name, product, err);
     else if (status == 0)
         status = command->run(&arguments, product, err);
 
@@ -133,10 +47,13 @@ static int dispatch(int count, char **words, const struct product *product, stru
     struct buffer text = {0};
 
     if (count < 2) {
-        print_overview(product, &text);
+        help_print_overview(product, &text);
         command_tell(&text);
         return STATUS_BAD_INPUT;
     }
+
+    if (count == 4 && strcmp(words[1], COMPLETE_COMMAND) == 0)
+        return complete_main(words[2], words[3], product, err);
 
     if (strcmp(words[1], "--version") == 0) {
         buffer_print(&text, "ptflow %s\n", PTFLOW_VERSION);
@@ -144,7 +61,7 @@ static int dispatch(int count, char **words, const struct product *product, stru
     }
 
     if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
-        return show_help(count > 2 ? words[2] : NULL, product, err);
+        return help_show(count > 2 ? words[2] : NULL, product, err);
     return run_command(count - 1, words + 1, product, err);
 }
 

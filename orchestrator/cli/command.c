@@ -6,10 +6,15 @@
 
 #include "base/text.h"
 
-#define FLAG_COLUMNS 26
+#define FLAG_COLUMNS 31
+#define TERMINAL_WIDTH 80
 
-/* The flag's index, or -1. word may go on with "=value". */
-static int find_flag(const struct command *command, const char *word, struct pt_error *err)
+bool flag_takes_value(const struct flag *flag)
+{
+    return flag->value != NULL || flag->choices != NULL;
+}
+
+int command_find_flag(const struct command *command, const char *word, struct pt_error *err)
 {
     char name[128];
     struct suggestion suggestion = {.wrong = name};
@@ -42,7 +47,7 @@ static int check_choice(const struct flag *flag, const char *value, struct pt_er
 static int take_flag(struct arguments *arguments, const char *word, const char *next,
                      struct pt_error *err)
 {
-    int index = find_flag(arguments->command, word, err);
+    int index = command_find_flag(arguments->command, word, err);
 
     if (index < 0)
         return -1;
@@ -50,7 +55,7 @@ static int take_flag(struct arguments *arguments, const char *word, const char *
     const struct flag *flag = &arguments->command->flags[index];
     const char *equals = strchr(word, '=');
     const char *value = equals != NULL ? equals + 1 : next;
-    bool takes_value = flag->value != NULL || flag->choices != NULL;
+    bool takes_value = flag_takes_value(flag);
 
     if (!takes_value && equals != NULL)
         return pt_reject(err, "%s takes no value", flag->name);
@@ -166,18 +171,32 @@ void command_print_synopsis(const struct command *command, struct buffer *out)
         buffer_print(out, " %s", command->operands[i]);
 }
 
-static void print_flag(const struct flag *flag, struct buffer *out)
+void flag_print_synopsis(const struct flag *flag, struct buffer *out)
 {
-    size_t start = out->size;
-
-    buffer_print(out, "  %s", flag->name);
+    buffer_print(out, "%s", flag->name);
     if (flag->value != NULL)
         buffer_print(out, " %s", flag->value);
     for (int i = 0; flag->choices != NULL && flag->choices[i] != NULL; i++)
         buffer_print(out, "%s%s", i == 0 ? " " : "|", flag->choices[i]);
+}
 
-    buffer_print(out, "%*s%s%s\n", FLAG_COLUMNS - (int)(out->size - start), "", flag->help,
-                 flag->repeats ? " (repeatable)" : "");
+void flag_print_meaning(const struct flag *flag, struct buffer *out)
+{
+    buffer_print(out, "%s%s", flag->help, flag->repeats ? " (repeatable)" : "");
+}
+
+static void print_flag(const struct flag *flag, struct buffer *out)
+{
+    size_t start = out->size;
+
+    buffer_print(out, "  ");
+    flag_print_synopsis(flag, out);
+
+    int room = FLAG_COLUMNS - (int)(out->size - start);
+
+    buffer_print(out, "%s%*s", room < 2 ? "\n" : "", room < 2 ? FLAG_COLUMNS : room, "");
+    flag_print_meaning(flag, out);
+    buffer_print(out, "\n");
 }
 
 void command_print_usage(const struct command *command, struct buffer *out)
@@ -191,6 +210,24 @@ void command_print_usage(const struct command *command, struct buffer *out)
 
     for (const struct flag *flag = command->flags; flag->name != NULL; flag++)
         print_flag(flag, out);
+}
+
+void command_print_wrapped(struct buffer *out, const char *text, int column)
+{
+    int used = column;
+
+    while (*text) {
+        int length = (int)strcspn(text, " ");
+
+        if (used > column && used + 1 + length > TERMINAL_WIDTH) {
+            buffer_print(out, "\n%*s", column, "");
+            used = column;
+        }
+        buffer_print(out, "%s%.*s", used > column ? " " : "", length, text);
+        used += (used > column) + length;
+        text += length + (text[length] == ' ');
+    }
+    buffer_print(out, "\n");
 }
 
 int command_output(struct buffer *text, struct pt_error *err)

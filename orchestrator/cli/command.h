@@ -1,7 +1,11 @@
-/* orchestrator/cli/command.h - a command is declared once, which yields its parsing and usage. */
+/* orchestrator/cli/command.h - a command is declared once.
+ *
+ * That yields its parsing, its usage, its part of the man page, and its completion, which goes by
+ * the names of operands and values (complete.c). */
 #pragma once
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "orchestrator/cli/cli.h"
 
 #define COMMAND_MOST_FLAGS 16
@@ -36,6 +40,7 @@ struct command {
                struct pt_error *err);
 };
 
+extern const struct command init_command;
 extern const struct command submit_command;
 extern const struct command status_command;
 extern const struct command logs_command;
@@ -45,6 +50,19 @@ extern const struct command gc_command;
 extern const struct command stop_command;
 extern const struct command resize_command;
 extern const struct command doctor_command;
+extern const struct command help_command;
+
+/* All of them; ends with NULL. */
+extern const struct command *const commands[];
+
+/* NULL when there is none. */
+const struct command *command_find(const char *name);
+/* Offers the name of each. */
+void command_suggest(struct suggestion *suggestion);
+
+/* The flag's index, or -1. word may go on with "=value". */
+int command_find_flag(const struct command *command, const char *word, struct pt_error *err);
+bool flag_takes_value(const struct flag *flag);
 
 /* words come after the command's name. The caller frees arguments even after a failure. */
 int command_parse(const struct command *command, int count, char **words,
@@ -62,6 +80,11 @@ int arguments_integer(const struct arguments *arguments, int flag, int min, int 
 /* "logs RUN [STAGE]". */
 void command_print_synopsis(const struct command *command, struct buffer *out);
 void command_print_usage(const struct command *command, struct buffer *out);
+/* "--run DIR". */
+void flag_print_synopsis(const struct flag *flag, struct buffer *out);
+void flag_print_meaning(const struct flag *flag, struct buffer *out);
+/* Goes on from `column` of the current line, and starts further lines at that column too. */
+void command_print_wrapped(struct buffer *out, const char *text, int column);
 
 /* Writes text to standard output, and frees it. A reader that has gone away is no error. */
 int command_output(struct buffer *text, struct pt_error *err);

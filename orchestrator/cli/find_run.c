@@ -33,6 +33,20 @@ static int note_run(void *context, const char *name, struct pt_error *err)
     return buffer_check(&survey->names, err);
 }
 
+static int survey_runs(struct survey *survey, struct pt_error *err)
+{
+    return path_is_folder(RUNS) ? folder_visit(RUNS, note_run, survey, err) : 0;
+}
+
+int find_run_list(struct buffer *names, struct pt_error *err)
+{
+    struct survey survey = {.names = *names};
+    int result = survey_runs(&survey, err);
+
+    *names = survey.names;
+    return result;
+}
+
 static int refuse(const char *name, const struct buffer *names, struct pt_error *err)
 {
     if (name == NULL)
@@ -72,7 +86,7 @@ int find_run(char run[PATH_MAX], const char *name, struct pt_error *err)
         return 0;
 
     struct survey survey = {0};
-    int result = path_is_folder(RUNS) ? folder_visit(RUNS, note_run, &survey, err) : 0;
+    int result = survey_runs(&survey, err);
 
     if (result == 0 && (name != NULL || survey.names.size == 0))
         result = refuse(name, &survey.names, err);

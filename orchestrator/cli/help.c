@@ -1,334 +1,140 @@
-/* A page is a title, a paragraph and a row for each option. One walk over the tables writes it,
- * for the terminal or as Markdown. */
 #include "orchestrator/cli/help.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/text.h"
-#include "pipeline/recipe.h"
+#include "orchestrator/cli/command.h"
+#include "orchestrator/cli/manual.h"
+#include "pipeline/schema.h"
 
-#define TERMINAL_WIDTH 80
-#define NAME_SIZE 128
+#define SYNOPSIS_COLUMNS 22
+#define TOPIC_COLUMNS 16
 
-#define RECIPE_HELP "A recipe is a JSON object that names stages and joins them."
-#define SETTINGS_HELP "Every stage takes these beside its type's options."
-#define SITE_HELP                                                                                  \
-    "A site file holds one cluster's defaults for resources. Name it with --site or "              \
-    "$" RESOURCES_SITE_VARIABLE                                                                    \
-    ". Each section takes what a stage's resources take. A stage's own overrule those for its "    \
-    "kind, which overrule those for all; flags add up."
-#define REFERENCE_HELP "All options, as one Markdown page."
-
-struct topic {
-    const struct option_variant *variant;
-    char role[NAME_SIZE]; /* "stage", or the option that it is first found to be a type of */
-};
-
-struct topics {
-    struct buffer list;
-    size_t count;
-};
-
-struct style {
-    void (*open_page)(struct buffer *out, const char *title, const char *help, bool has_rows);
-    void (*print_row)(struct buffer *out, const char *name, const struct option *option);
-};
-
-/* Calls visit for each option of a table, and for those of the objects inside it. */
-typedef void row_visitor(void *context, const char *name, const struct option *option);
-
-static const char *step_to_element(const struct option *option)
+static void print_reference(const struct option_variant *const *stage_types, struct buffer *out)
 {
-    if (option->type == OPTION_LIST)
-        return "N.";
-    return option->element ? "NAME." : "";
-}
-
-static void visit_rows(const struct option *table, const char *prefix, bool is_unkeyed,
-                       row_visitor *visit, void *context)
-{
-    for (const struct option *row = table; row && row->key; row++) {
-        const struct option *inner = row->element ? row->element : row;
-        struct option option = *row;
-        char name[NAME_SIZE];
-
-        snprintf(name, sizeof name, "%s%s", prefix, row->key);
-        option.omit_from_cache_key = is_unkeyed || row->omit_from_cache_key;
-        visit(context, name, &option);
-
-        snprintf(name, sizeof name, "%s%s.%s", prefix, row->key, step_to_element(row));
-        visit_rows(inner->fields, name, option.omit_from_cache_key, visit, context);
-    }
-}
-
-static const struct topic *topic_at(const struct topics *topics, size_t index)
-{
-    return (const struct topic *)topics->list.data + index;
-}
-
-static void add_topics(struct topics *topics, const struct option_variant *const *variants,
-                       const char *role)
-{
-    for (size_t i = 0; variants && variants[i]; i++) {
-        struct topic topic = {.variant = variants[i]};
-        bool is_new = true;
-
-        for (size_t j = 0; j < topics->count; j++)
-            is_new = is_new && topic_at(topics, j)->variant != topic.variant;
-
-        if (is_new) {
-            snprintf(topic.role, sizeof topic.role, "%.*s", (int)strcspn(role, "."), role);
-            buffer_append(&topics->list, &topic, sizeof topic);
-            topics->count = topics->list.size / sizeof topic;
-        }
-    }
-}
-
-static void add_topics_of_row(void *topics, const char *name, const struct option *option)
-{
-    add_topics(topics, option->element ? option->element->variants : option->variants, name);
-}
-
-/* The stages, then the types that their options choose among, and so on. */
-static struct topics find_topics(const struct option_variant *const *stage_types,
-                                 struct buffer *out)
-{
-    struct topics topics = {0};
-
-    add_topics(&topics, stage_types, "stage");
-    for (size_t i = 0; i < topics.count; i++)
-        visit_rows(topic_at(&topics, i)->variant->options, "", false, add_topics_of_row, &topics);
-
-    out->failed = out->failed || topics.list.failed;
-    return topics;
-}
-
-/* Goes on from `column` of the current line, and starts further lines at that column too. */
-static void print_wrapped(struct buffer *out, const char *text, int column)
-{
-    int used = column;
-
-    while (*text) {
-        int length = (int)strcspn(text, " ");
-
-        if (used > column && used + 1 + length > TERMINAL_WIDTH) {
-            buffer_print(out, "\n%*s", column, "");
-            used = column;
-        }
-        buffer_print(out, "%s%.*s", used > column ? " " : "", length, text);
-        used += (used > column) + length;
-        text += length + (text[length] == ' ');
-    }
-    buffer_print(out, "\n");
-}
-
-static void print_meaning(struct buffer *out, const struct option *option)
-{
-    buffer_print(out, "%s", option->help ? option->help : "");
-    if (option->omit_from_cache_key)
-        buffer_print(out, " Not keyed.");
-}
-
-static void open_terminal_page(struct buffer *out, const char *title, const char *help,
-                               bool has_rows)
-{
-    buffer_print(out, "%s%s\n\n", out->size ? "\n" : "", title);
-    print_wrapped(out, help, 0);
-    buffer_print(out, "\n%s", has_rows ? "" : "It has no options.\n");
-}
-
-static void print_terminal_row(struct buffer *out, const char *name, const struct option *option)
-{
-    struct buffer text = {0};
-
-    buffer_print(&text, "%s: ", name);
-    options_describe(option, &text);
-    if (option->preset)
-        buffer_print(&text, "; %s by default", option->preset);
-    if (option->required)
-        buffer_print(&text, "; required");
-
-    buffer_print(out, "  ");
-    print_wrapped(out, buffer_text(&text), 2);
-
-    buffer_truncate(&text, 0);
-    print_meaning(&text, option);
-    buffer_print(out, "      ");
-    print_wrapped(out, buffer_text(&text), 6);
-
-    out->failed = out->failed || text.failed;
-    buffer_free(&text);
-}
-
-static void print_markdown_text(struct buffer *out, const char *text)
-{
-    for (const char *cursor = text; *cursor; cursor++)
-        buffer_print(out, "%s%c", strchr("\\|<*$", *cursor) ? "\\" : "", *cursor);
-}
-
-static void open_markdown_page(struct buffer *out, const char *title, const char *help,
-                               bool has_rows)
-{
-    buffer_print(out, "\n## %s\n\n", title);
-    print_markdown_text(out, help);
-
-    if (has_rows)
-        buffer_print(out, "\n\n| Option | Takes | Default | Meaning |\n|---|---|---|---|\n");
-    else
-        buffer_print(out, "\n\nIt has no options.\n");
-}
-
-static void print_markdown_row(struct buffer *out, const char *name, const struct option *option)
-{
-    struct buffer meaning = {0};
-
-    buffer_print(out, "| `%s` | ", name);
-    options_describe(option, out);
-
-    if (option->preset)
-        buffer_print(out, " | `%s` | ", option->preset);
-    else
-        buffer_print(out, " | %s| ", option->required ? "required " : "");
-
-    print_meaning(&meaning, option);
-    print_markdown_text(out, buffer_text(&meaning));
-    buffer_print(out, " |\n");
-
-    out->failed = out->failed || meaning.failed;
-    buffer_free(&meaning);
-}
-
-static const struct style terminal = {open_terminal_page, print_terminal_row};
-static const struct style markdown = {open_markdown_page, print_markdown_row};
-
-struct printer {
-    const struct style *style;
-    struct buffer *out;
-};
-
-static void print_row(void *context, const char *name, const struct option *option)
-{
-    const struct printer *printer = context;
-
-    printer->style->print_row(printer->out, name, option);
-}
-
-static void print_page(struct printer printer, const char *title, const char *help,
-                       const struct option *table)
-{
-    printer.style->open_page(printer.out, title, help ? help : "", table && table->key);
-    visit_rows(table, "", false, print_row, &printer);
-}
-
-static void print_recipe(struct printer printer)
-{
-    print_page(printer, "The recipe", RECIPE_HELP, recipe_options);
-    print_page(printer, "Settings of every stage", SETTINGS_HELP, stage_settings_options);
-}
-
-/* The sections' own rows would only repeat the stage's settings three times. */
-static void print_site(struct printer printer)
-{
-    printer.style->open_page(printer.out, "The site file", SITE_HELP, true);
-    for (const struct option *row = resources_site_options; row->key; row++)
-        printer.style->print_row(printer.out, row->key, row);
-}
-
-static void print_topic(struct printer printer, const struct topic *topic)
-{
-    char title[2 * NAME_SIZE];
-
-    snprintf(title, sizeof title, "%s (%s)", topic->variant->name, topic->role);
-    print_page(printer, title, topic->variant->help, topic->variant->options);
-}
-
-static void print_reference(const struct topics *topics, struct buffer *out)
-{
-    struct printer printer = {&markdown, out};
-
     buffer_print(out, "# Options\n\n"
                       "`ptflow help reference` writes this page from the option tables, and "
                       "`ptflow help TOPIC` shows one section.\n"
                       "Changing an option starts its stage afresh, unless the option is marked "
                       "\"Not keyed\".\n"
                       "[Recipes](recipes.md) describes the language and the cache.\n");
-
-    print_recipe(printer);
-    print_site(printer);
-    for (size_t i = 0; i < topics->count; i++)
-        print_topic(printer, topic_at(topics, i));
+    option_pages_print(stage_types, NULL, &markdown_pages, out);
 }
 
-/* A model and a schedule, say, may share a name; then both are shown. */
-static int print_types_named(const struct topics *topics, const char *name, struct buffer *out,
-                             struct pt_error *err)
+/* The topics that are whole files. */
+static const struct {
+    const char *name;
+    const char *help;
+    void (*print)(const struct option_variant *const *stage_types, struct buffer *out);
+} documents[] = {
+    {"reference", "All options, as one Markdown page.", print_reference},
+    {"manual", "All commands and options, as a man page.", manual_print},
+    {"schema", "The JSON Schema of recipes, for editors.", schema_print},
+};
+
+int help_list_topics(const struct product *product, topic_visitor *visit, void *context,
+                     struct pt_error *err)
 {
-    struct suggestion suggestion = {.wrong = name};
-    bool is_known = false;
+    if (option_pages_list(product->stage_types, visit, context, err) < 0)
+        return -1;
 
-    suggestion_offer(&suggestion, "recipe");
-    suggestion_offer(&suggestion, "reference");
-    suggestion_offer(&suggestion, "site");
-
-    for (size_t i = 0; i < topics->count; i++) {
-        const struct topic *topic = topic_at(topics, i);
-
-        suggestion_offer(&suggestion, topic->variant->name);
-        if (strcmp(topic->variant->name, name) == 0) {
-            print_topic((struct printer){&terminal, out}, topic);
-            is_known = true;
-        }
-    }
-
-    if (!is_known)
-        return pt_reject(err, "there is no help on '%.100s'; %s", name,
-                         suggestion_text(&suggestion));
+    for (size_t i = 0; i < COUNT_OF(documents); i++)
+        visit(context, documents[i].name, documents[i].help);
     return 0;
 }
 
-int help_topic(const struct option_variant *const *stage_types, const char *topic,
-               struct buffer *out, struct pt_error *err)
-{
-    struct topics topics = find_topics(stage_types, out);
-    int result = 0;
-
-    if (strcmp(topic, "recipe") == 0)
-        print_recipe((struct printer){&terminal, out});
-    else if (strcmp(topic, "site") == 0)
-        print_site((struct printer){&terminal, out});
-    else if (strcmp(topic, "reference") == 0)
-        print_reference(&topics, out);
-    else
-        result = print_types_named(&topics, topic, out, err);
-
-    buffer_free(&topics.list);
-    return result < 0 ? -1 : buffer_check(out, err);
-}
-
 /* The name, and the first sentence of the help. */
-static void list_topic(struct buffer *out, const char *name, const char *help)
+static void print_topic_line(void *out, const char *name, const char *help)
 {
     const char *stop = strstr(help, ". ");
     char sentence[512];
 
     snprintf(sentence, sizeof sentence, "%.*s", (int)(stop ? stop + 1 - help : 511), help);
-    buffer_print(out, "  %-16s ", name);
-    print_wrapped(out, sentence, 19);
+    buffer_print(out, "  %-*s ", TOPIC_COLUMNS, name);
+    command_print_wrapped(out, sentence, TOPIC_COLUMNS + 3);
 }
 
-void help_list_topics(const struct option_variant *const *stage_types, struct buffer *out)
+void help_print_overview(const struct product *product, struct buffer *out)
 {
-    struct topics topics = find_topics(stage_types, out);
+    struct pt_error out_of_memory;
 
-    list_topic(out, "recipe", RECIPE_HELP);
-    list_topic(out, "site", SITE_HELP);
-    for (size_t i = 0; i < topics.count; i++) {
-        const struct option_variant *variant = topic_at(&topics, i)->variant;
+    buffer_print(out, "ptflow " HELP_PURPOSE ".\n\n"
+                      "usage: ptflow COMMAND [ARGUMENT]...\n"
+                      "       ptflow --version\n\nCommands:\n");
 
-        list_topic(out, variant->name, variant->help ? variant->help : "");
+    for (const struct command *const *command = commands; *command != NULL; command++) {
+        size_t start = out->size;
+
+        buffer_print(out, "  ");
+        command_print_synopsis(*command, out);
+        buffer_print(out, "%*s%s\n", SYNOPSIS_COLUMNS - (int)(out->size - start), "",
+                     (*command)->summary);
     }
-    list_topic(out, "reference", REFERENCE_HELP);
 
-    buffer_free(&topics.list);
+    buffer_print(out, "\n'ptflow help TOPIC' explains a command, or one of these:\n");
+    if (help_list_topics(product, print_topic_line, out, &out_of_memory) < 0)
+        out->failed = true;
 }
+
+/* Appends nothing for an unknown topic. */
+static void print_topic(const char *topic, const struct product *product, struct buffer *out)
+{
+    const struct command *command = command_find(topic);
+
+    if (command != NULL) {
+        command_print_usage(command, out);
+        return;
+    }
+
+    for (size_t i = 0; i < COUNT_OF(documents); i++)
+        if (strcmp(topic, documents[i].name) == 0)
+            documents[i].print(product->stage_types, out);
+
+    option_pages_print(product->stage_types, topic, &terminal_pages, out);
+}
+
+static void suggest_topic(void *suggestion, const char *name, const char *help)
+{
+    (void)help;
+    suggestion_offer(suggestion, name);
+}
+
+static int refuse_topic(const char *topic, const struct product *product, struct pt_error *err)
+{
+    struct suggestion suggestion = {.wrong = topic};
+
+    command_suggest(&suggestion);
+    if (help_list_topics(product, suggest_topic, &suggestion, err) < 0)
+        return -1;
+    return pt_reject(err, "there is no help on '%.100s'; %s", topic, suggestion_text(&suggestion));
+}
+
+int help_show(const char *topic, const struct product *product, struct pt_error *err)
+{
+    struct buffer out = {0};
+
+    if (topic == NULL)
+        help_print_overview(product, &out);
+    else
+        print_topic(topic, product, &out);
+
+    if (out.size == 0 && !out.failed)
+        return refuse_topic(topic, product, err);
+    return command_output(&out, err);
+}
+
+static int run_help(const struct arguments *arguments, const struct product *product,
+                    struct pt_error *err)
+{
+    return help_show(arguments->operands[0], product, err);
+}
+
+const struct command help_command = {
+    .name = "help",
+    .operands = {"[TOPIC]"},
+    .summary = "Explain a command, the recipe format, or a type's options.",
+    .details = "Without a topic, it lists them all.",
+    .run = run_help,
+};

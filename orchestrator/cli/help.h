@@ -1,15 +1,16 @@
-/* orchestrator/cli/help.h - `ptflow help TOPIC`, written from the option tables.
- *
- * A topic is a type (of stage, model, optimizer, schedule), "recipe", or "reference", which is
- * the whole of docs/options.md. */
+/* orchestrator/cli/help.h - what `ptflow help` and --help show. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/options.h"
+#include "orchestrator/cli/cli.h"
+#include "orchestrator/cli/option_pages.h"
 
-/* An unknown topic is bad input, and the error suggests the nearest. */
-int help_topic(const struct option_variant *const *stage_types, const char *topic,
-               struct buffer *out, struct pt_error *err);
+#define HELP_PURPOSE "takes raw files to a trained, evaluated model"
 
-/* Appends an indented line for each topic, with no heading. */
-void help_list_topics(const struct option_variant *const *stage_types, struct buffer *out);
+void help_print_overview(const struct product *product, struct buffer *out);
+
+/* Writes to standard output. topic is NULL for the overview, and an unknown one is bad input. */
+int help_show(const char *topic, const struct product *product, struct pt_error *err);
+
+/* Visits every topic but the commands. */
+int help_list_topics(const struct product *product, topic_visitor *visit, void *context,
+                     struct pt_error *err);

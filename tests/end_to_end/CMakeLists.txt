@@ -4,6 +4,8 @@ ptflow_repeat_on_cuda(clipping layouts precision predict profile zero)
 # It asks the module which GPUs there are.
 target_link_libraries(end_to_end_precision_test PRIVATE worker)
 
+target_compile_definitions(end_to_end_install_test PRIVATE CMAKE_PROGRAM="${CMAKE_COMMAND}")
+
 # It reads the pictures.
 target_link_libraries(end_to_end_swin_test PRIVATE image)
 
