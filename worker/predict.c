@@ -18,10 +18,10 @@ struct predicting {
 static int build_model(struct predicting *self, const struct predict_settings *settings,
                        struct pt_error *err)
 {
-    if (model_folder_read_config(&self->config, settings->folder, err) < 0)
+    if (model_config_load(&self->config, settings->folder, err) < 0)
         return -1;
 
-    const struct model_type *type = (const struct model_type *)self->config.model.variant;
+    const struct model_type *type = model_type_of(self->config.model);
     struct replica_settings replica = {
         .model = self->config.model,
         .precision = settings->precision,

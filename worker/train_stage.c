@@ -91,7 +91,7 @@ static int check(const cJSON *options, struct pt_error *err)
 
     options_fill(train_options, options, &config);
 
-    const struct model_type *model = (const struct model_type *)config.model.variant;
+    const struct model_type *model = model_type_of(config.model);
 
     if (names_check_inputs(model, config.inputs, err) < 0 ||
         names_check_groups(model, config.optimizer, err) < 0 ||
@@ -113,7 +113,7 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
 
     options_fill(train_options, options, &config);
 
-    const struct model_type *model = (const struct model_type *)config.model.variant;
+    const struct model_type *model = model_type_of(config.model);
 
     if (parallel_config_check_team(&config.parallel, config.model, err) < 0)
         return -1;
@@ -144,7 +144,6 @@ static int point_at_output(void *context, const struct option_leaf *leaf, struct
 static int check_input(const cJSON *options, const char *name, const char *output,
                        struct pt_error *err)
 {
-    static const struct option model_option = {.type = OPTION_VARIANT, .variants = model_types};
     struct finished_input input = {name, output};
     struct train_config config;
 

@@ -34,8 +34,8 @@ static int open_saved(struct saved_model *saved, const struct embed_config *conf
 {
     if (saved_model_open(saved, config->model, err) < 0)
         return pt_wrap(err, "model");
-    return encoder_check((const struct model_type *)saved->config.model.variant,
-                         text_config_option(&config->text), err);
+    return encoder_check(model_type_of(saved->config.model), text_config_option(&config->text),
+                         err);
 }
 
 /* Another stage than train may leave a model too, and is judged once it has. */
@@ -46,7 +46,7 @@ static int check_coming_model(const struct embed_config *config, const cJSON *st
 
     if (strcmp(json_member(stage, "type")->valuestring, "train") != 0)
         return 0;
-    return encoder_check((const struct model_type *)options_choice(model_types, model).variant,
+    return encoder_check(model_type_of(options_choice(model_types, model)),
                          text_config_option(&config->text), err);
 }
 
@@ -287,14 +287,9 @@ static int write_features(struct embedding *run, const struct tensor *features,
 
     if (values == NULL)
         return -1;
-    if (values_are_finite(values, tensor_elements(features)))
-        return feature_file_append(&run->file, values, features->rows, err);
-
-    if (features->format == FORMAT_FP16)
-        return pt_reject(err, "precision: the model's features are not finite in fp16, whose range "
-                              "may be too narrow for it; set it to \"auto\"");
-    return pt_reject(err, "model: its features are not finite, so its training diverged; lower the "
-                          "optimizer's lr, or raise schedule.warmup_steps");
+    if (!values_are_finite(values, tensor_elements(features)))
+        return saved_model_reject_result("features are not finite", features->format, err);
+    return feature_file_append(&run->file, values, features->rows, err);
 }
 
 /* Returns whether any rank has been asked to leave, or -1. */

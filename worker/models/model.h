@@ -174,3 +174,10 @@ static inline size_t model_figure_count(const struct model_type *type)
 
 /* Each is a struct model_type. Ends with NULL. */
 extern const struct option_variant *const model_types[];
+/* An object that names one of them, and gives its options. */
+extern const struct option model_option;
+
+static inline const struct model_type *model_type_of(struct option_choice model)
+{
+    return (const struct model_type *)model.variant;
+}

@@ -12,3 +12,5 @@ const struct option_variant *const model_types[] = {
     &v_mvp_model.variant, &v_cond_model.variant, &v_dual_model.variant, &v_gen_model.variant,
     &v_r3m_model.variant, &v_rn3m_model.variant, &mpi_model.variant,    NULL,
 };
+
+const struct option model_option = {.type = OPTION_VARIANT, .variants = model_types};

@@ -28,7 +28,7 @@ static int open_saved(struct saved_model *saved, const struct evaluate_config *c
     if (saved_model_open(saved, config->model, err) < 0)
         return pt_wrap(err, "model");
 
-    const struct model_type *type = (const struct model_type *)saved->config.model.variant;
+    const struct model_type *type = model_type_of(saved->config.model);
 
     if (parallel_config_check(&config->parallel, type, err) < 0)
         return -1;
@@ -139,17 +139,6 @@ static bool has_finished_a_shard(const struct evaluation *run, int64_t since)
     return shard_bounds_find(bounds, since) != shard_bounds_find(bounds, run->measurement.samples);
 }
 
-static int reject_loss(const struct evaluation *run, struct pt_error *err)
-{
-    if (run->replica.precision->format == FORMAT_FP16)
-        return pt_reject(err, "precision: the model's loss is not finite in fp16, whose range may "
-                              "be too narrow for it; set it to \"auto\"");
-
-    /* Training sees each loss before its update, and so never the last update's result. */
-    return pt_reject(err, "model: its loss is not finite, so its training diverged; lower the "
-                          "optimizer's lr, or raise schedule.warmup_steps");
-}
-
 static int run_batches(struct evaluation *run, struct pt_error *err)
 {
     struct measurement *measurement = &run->measurement;
@@ -165,7 +154,8 @@ static int run_batches(struct evaluation *run, struct pt_error *err)
         if (measurement_advance(measurement, &tally, err) < 0)
             return -1;
         if (!isfinite(tally.loss))
-            return reject_loss(run, err);
+            return saved_model_reject_result("loss is not finite", run->replica.precision->format,
+                                             err);
 
         reporter_progress(run->job->reporter, measurement->samples, total, "samples");
         if (measurement_is_complete(measurement))

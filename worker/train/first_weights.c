@@ -5,7 +5,7 @@
 int first_weights_list_sources(struct option_choice model, struct stage_sources *sources,
                                struct pt_error *err)
 {
-    const struct origin *origin = ((const struct model_type *)model.variant)->origin;
+    const struct origin *origin = model_type_of(model)->origin;
     struct import imports[ORIGIN_MOST_IMPORTS];
 
     if (origin == NULL)

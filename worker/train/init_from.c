@@ -159,7 +159,6 @@ static void compare_origins(const cJSON *saved_attributes, const struct replica 
 static int warn_of_changes(const struct model_config *saved, const struct replica *replica,
                            struct pt_error *err)
 {
-    const struct option model_option = {.type = OPTION_VARIANT, .variants = model_types};
     struct comparison comparison = {saved->model.options, replica->job->reporter};
 
     compare_origins(saved->attributes, replica);

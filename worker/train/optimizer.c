@@ -184,7 +184,7 @@ static int check_fused(const struct parameter_group *group, enum format format,
 
 int optimizer_check(struct option_choice model, const cJSON *options, struct pt_error *err)
 {
-    const struct model_type *type = (const struct model_type *)model.variant;
+    const struct model_type *type = model_type_of(model);
     bool trains = false;
 
     for (const struct parameter_group *group = type->groups; group->name != NULL; group++) {

@@ -43,7 +43,7 @@ int parallel_config_check(const struct parallel_config *config, const struct mod
 int parallel_config_check_team(const struct parallel_config *config, struct option_choice model,
                                struct pt_error *err)
 {
-    const struct model_type *type = (const struct model_type *)model.variant;
+    const struct model_type *type = model_type_of(model);
 
     return config->tensor > 1 ? type->check_team(model.options, config->tensor, err) : 0;
 }

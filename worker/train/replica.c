@@ -6,7 +6,7 @@
 /* The options of a model that is trained already cannot change. */
 static const char *memory_remedy(const struct replica_settings *settings)
 {
-    const struct model_type *type = (const struct model_type *)settings->model.variant;
+    const struct model_type *type = model_type_of(settings->model);
 
     if (settings->training)
         return type->memory_remedy;
@@ -18,7 +18,7 @@ static const char *memory_remedy(const struct replica_settings *settings)
 static int build_model(struct replica *replica, const struct replica_settings *settings,
                        struct pt_error *err)
 {
-    const struct model_type *type = (const struct model_type *)settings->model.variant;
+    const struct model_type *type = model_type_of(settings->model);
 
     if (settings->attributes != NULL)
         replica->attributes = cJSON_Duplicate(settings->attributes, true);
@@ -56,7 +56,7 @@ static int build_model(struct replica *replica, const struct replica_settings *s
 int replica_open(struct replica *replica, const struct stage_job *job,
                  const struct replica_settings *settings, struct pt_error *err)
 {
-    const struct model_type *type = (const struct model_type *)settings->model.variant;
+    const struct model_type *type = model_type_of(settings->model);
 
     replica->job = job;
     replica->coupled_samples = type->couples_samples ? settings->micro_batch_size : 0;

@@ -18,3 +18,7 @@ void saved_model_close(struct saved_model *saved);
 /* Each rank reads what it holds. */
 int saved_model_load(const struct saved_model *saved, struct replica *replica,
                      struct pt_error *err);
+
+/* Refuses a model for what it has computed in a format. The finding starts with a noun, as in "loss
+ * is not finite". */
+int saved_model_reject_result(const char *finding, enum format format, struct pt_error *err);

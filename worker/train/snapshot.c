@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/machine.h"
-#include "worker/train/model_folder.h"
+#include "worker/train/model_config.h"
 
 #define METRICS_BYTES "metrics_bytes"
 #define MODEL_CONFIG "config"
