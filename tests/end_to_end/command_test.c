@@ -167,6 +167,16 @@ START_TEST(a_rank_that_still_has_the_history_open_cannot_add_to_it)
 }
 END_TEST
 
+/* A link to itself stands for any file that is there and cannot be opened. */
+START_TEST(a_history_that_cannot_be_read_is_not_replaced)
+{
+    write_script_stage("ln -s progress.jsonl \"$PTFLOW_OUT/progress.jsonl\"\n"
+                       "echo '{}' >\"$PTFLOW_PROGRESS\"\n",
+                       "'max_restarts': 0");
+    assert_submit_ends(start_commands(NULL), 1, "progress.jsonl: Too many levels");
+}
+END_TEST
+
 static const struct {
     const char *written;
     const char *kept;
@@ -271,6 +281,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, its_output_goes_to_its_log_and_is_never_taken_for_a_report);
     tcase_add_test(cases, progress_reaches_the_status_and_each_step_is_kept_once);
     tcase_add_test(cases, a_rank_that_still_has_the_history_open_cannot_add_to_it);
+    tcase_add_test(cases, a_history_that_cannot_be_read_is_not_replaced);
     tcase_add_loop_test(cases, a_mistaken_line_of_progress_is_only_a_warning, 0, COUNT_OF(feeds));
     tcase_add_test(cases, a_flood_of_progress_is_taken_in);
     tcase_add_loop_test(cases, a_mistake_is_explained_and_not_retried, 0, COUNT_OF(mistakes));

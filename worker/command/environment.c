@@ -78,8 +78,8 @@ static int agree_on_meeting(const struct stage_job *job, struct meeting *meeting
     *meeting = (struct meeting){.host = "127.0.0.1"};
 
     if (job->rank == 0) {
-        if (spans_nodes(job))
-            gethostname(meeting->host, sizeof meeting->host - 1);
+        if (spans_nodes(job) && gethostname(meeting->host, sizeof meeting->host) < 0)
+            return pt_fail_errno(err, "cannot find this machine's name");
 
         meeting->port = find_free_port(err);
         if (meeting->port < 0)

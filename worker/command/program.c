@@ -13,8 +13,8 @@
 #include "base/memory.h"
 #include "worker/command/environment.h"
 #include "worker/command/executable.h"
-#include "worker/command/feed.h"
 #include "worker/command/keeper.h"
+#include "worker/command/progress_feed.h"
 #include "worker/command/words.h"
 
 #define STATE_NAME ".state"
@@ -27,7 +27,7 @@
 
 struct program {
     const struct stage_job *job;
-    struct feed feed;
+    struct progress_feed feed;
     cJSON *variables;
     cJSON *environment;
 
@@ -150,7 +150,8 @@ static int attend(struct program *program, const struct keeper *keeper, struct p
             keeper_ask_to_leave(keeper);
             has_asked = true;
         }
-        if (poll(watched, COUNT_OF(watched), LOOK_MS) > 0 && feed_read(&program->feed, err) < 0)
+        if (poll(watched, COUNT_OF(watched), LOOK_MS) > 0 &&
+            progress_feed_read(&program->feed, err) < 0)
             return -1;
     }
     return 0;
@@ -173,7 +174,7 @@ static int run_to_end(struct program *program, struct ending *ending, struct pt_
 
     if (keeper_finish(&keeper, ending, err) < 0)
         return -1;
-    return feed_finish(&program->feed, err);
+    return progress_feed_finish(&program->feed, err);
 }
 
 static bool exited_with(int status, int code)
@@ -272,7 +273,7 @@ int program_execute(const struct stage_job *job, const struct command_config *co
 {
     struct program program = {.job = job};
 
-    if (feed_open(&program.feed, job, err) < 0)
+    if (progress_feed_open(&program.feed, job, err) < 0)
         return -1;
 
     int outcome = execute(&program, config, err);
@@ -283,6 +284,6 @@ int program_execute(const struct stage_job *job, const struct command_config *co
     buffer_free(&program.assignments);
     cJSON_Delete(program.environment);
     cJSON_Delete(program.variables);
-    feed_close(&program.feed);
+    progress_feed_close(&program.feed);
     return outcome;
 }

@@ -1,4 +1,6 @@
-/* worker/command/feed.h - what a program writes to $PTFLOW_PROGRESS: a JSON object to a line.
+/* worker/command/progress_feed.h - what a program writes to $PTFLOW_PROGRESS.
+ *
+ * That is a JSON object to a line:
  *
  *     {"step": 120, "steps": 500, "loss": 0.31, "accuracy": 0.87}
  *
@@ -9,7 +11,7 @@
 #include "base/output.h"
 #include "pipeline/stage.h"
 
-struct feed {
+struct progress_feed {
     char path[64]; /* opens the pipe from any process of this user on this machine */
     int reading;
     int writing;
@@ -24,9 +26,10 @@ struct feed {
     bool has_step;          /* whether this attempt has reported one */
 };
 
-int feed_open(struct feed *feed, const struct stage_job *job, struct pt_error *err);
+int progress_feed_open(struct progress_feed *feed, const struct stage_job *job,
+                       struct pt_error *err);
 /* Takes in a block of what has arrived, without waiting. Returns whether there was any, or -1. */
-int feed_read(struct feed *feed, struct pt_error *err);
+int progress_feed_read(struct progress_feed *feed, struct pt_error *err);
 /* For when the program has ended: takes in the rest, and a last line that has no end. */
-int feed_finish(struct feed *feed, struct pt_error *err);
-void feed_close(struct feed *feed);
+int progress_feed_finish(struct progress_feed *feed, struct pt_error *err);
+void progress_feed_close(struct progress_feed *feed);

@@ -1,5 +1,6 @@
-#include "worker/command/feed.h"
+#include "worker/command/progress_feed.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
@@ -17,7 +18,8 @@
 #define LONGEST_LINE_BYTES (1 << 16)
 #define LARGEST_STEP ((int64_t)1 << 53)
 
-int feed_open(struct feed *feed, const struct stage_job *job, struct pt_error *err)
+int progress_feed_open(struct progress_feed *feed, const struct stage_job *job,
+                       struct pt_error *err)
 {
     int ends[2];
 
@@ -25,14 +27,14 @@ int feed_open(struct feed *feed, const struct stage_job *job, struct pt_error *e
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return pt_fail_errno(err, "cannot create a pipe for progress");
 
-    *feed = (struct feed){.reading = ends[0], .writing = ends[1], .job = job};
+    *feed = (struct progress_feed){.reading = ends[0], .writing = ends[1], .job = job};
 
     /* A path, since an inherited descriptor does not get past Python's subprocess. */
     snprintf(feed->path, sizeof feed->path, "/proc/%d/fd/%d", getpid(), feed->writing);
     return 0;
 }
 
-void feed_close(struct feed *feed)
+void progress_feed_close(struct progress_feed *feed)
 {
     output_destroy(feed->history);
     buffer_free(&feed->line);
@@ -40,32 +42,39 @@ void feed_close(struct feed *feed)
     close(feed->writing);
 }
 
-/* The bytes of whole lines before the first whose step is this one or later. */
-static int64_t measure_history(const char *path, double step)
+static bool comes_before(const char *line, size_t size, double step)
+{
+    struct pt_error unused;
+    cJSON *record = line[size - 1] == '\n' ? json_parse(line, size, HISTORY_NAME, &unused) : NULL;
+    bool is_before = record != NULL && !(cJSON_GetNumberValue(json_member(record, "step")) >= step);
+
+    cJSON_Delete(record);
+    return is_before;
+}
+
+/* The bytes of whole lines before the first whose step is this one or later; or -1. */
+static int64_t measure_history(const char *path, double step, struct pt_error *err)
 {
     FILE *file = fopen(path, "re");
     char *line = NULL;
     size_t capacity = 0;
     int64_t kept = 0;
+    ssize_t size;
 
-    for (ssize_t size; file != NULL && (size = getline(&line, &capacity, file)) > 0; kept += size) {
-        struct pt_error unused;
-        cJSON *record = json_parse(line, (size_t)size, path, &unused);
-        bool stays = record != NULL && line[size - 1] == '\n' &&
-                     !(cJSON_GetNumberValue(json_member(record, "step")) >= step);
+    if (file == NULL)
+        return errno == ENOENT ? 0 : pt_fail_errno(err, "cannot open %s", path);
 
-        cJSON_Delete(record);
-        if (!stays)
-            break;
-    }
+    while ((size = getline(&line, &capacity, file)) > 0 && comes_before(line, (size_t)size, step))
+        kept += size;
+    if (size < 0 && !feof(file))
+        kept = pt_fail_errno(err, "cannot read %s", path);
 
     free(line);
-    if (file != NULL)
-        fclose(file);
+    fclose(file);
     return kept;
 }
 
-static int continue_history(struct feed *feed, double step, struct pt_error *err)
+static int continue_history(struct progress_feed *feed, double step, struct pt_error *err)
 {
     char path[PATH_MAX];
 
@@ -73,12 +82,15 @@ static int continue_history(struct feed *feed, double step, struct pt_error *err
         return -1;
 
     output_destroy(feed->history);
-    feed->history = output_take_over(path, measure_history(path, step), err);
+
+    int64_t kept_bytes = measure_history(path, step, err);
+
+    feed->history = kept_bytes < 0 ? NULL : output_take_over(path, kept_bytes, err);
     return feed->history == NULL ? -1 : 0;
 }
 
 /* An attempt's first step shows where the program has resumed. What lies beyond is done again. */
-static int keep(struct feed *feed, const cJSON *record, struct pt_error *err)
+static int keep(struct progress_feed *feed, const cJSON *record, struct pt_error *err)
 {
     bool resumes = !feed->has_step && cJSON_IsNumber(json_member(record, "step"));
     struct buffer text = {0};
@@ -143,7 +155,7 @@ static int read_count(const cJSON *record, const char *key, int64_t *count, stru
 }
 
 /* Returns the line's object, or NULL with what is wrong with it. */
-static cJSON *understand_line(struct feed *feed, struct pt_error *mistake)
+static cJSON *understand_line(struct progress_feed *feed, struct pt_error *mistake)
 {
     if (feed->line.size > LONGEST_LINE_BYTES) {
         pt_reject(mistake, "it is longer than %d bytes", LONGEST_LINE_BYTES);
@@ -162,7 +174,7 @@ static cJSON *understand_line(struct feed *feed, struct pt_error *mistake)
     return NULL;
 }
 
-static void warn_once(struct feed *feed, const struct pt_error *mistake)
+static void warn_once(struct progress_feed *feed, const struct pt_error *mistake)
 {
     if (!feed->has_warned)
         reporter_warn(feed->job->reporter,
@@ -172,7 +184,7 @@ static void warn_once(struct feed *feed, const struct pt_error *mistake)
     feed->has_warned = true;
 }
 
-static int hear_line(struct feed *feed, struct pt_error *err)
+static int hear_line(struct progress_feed *feed, struct pt_error *err)
 {
     struct reporter *reporter = feed->job->reporter;
     struct pt_error mistake;
@@ -194,7 +206,7 @@ static int hear_line(struct feed *feed, struct pt_error *err)
     return result;
 }
 
-static int end_line(struct feed *feed, struct pt_error *err)
+static int end_line(struct progress_feed *feed, struct pt_error *err)
 {
     bool is_blank = strspn(buffer_text(&feed->line), " \t\r") == feed->line.size;
     int result = buffer_check(&feed->line, err);
@@ -207,7 +219,7 @@ static int end_line(struct feed *feed, struct pt_error *err)
     return result;
 }
 
-int feed_read(struct feed *feed, struct pt_error *err)
+int progress_feed_read(struct progress_feed *feed, struct pt_error *err)
 {
     char block[BLOCK_BYTES];
     ssize_t size = read(feed->reading, block, sizeof block);
@@ -228,12 +240,12 @@ int feed_read(struct feed *feed, struct pt_error *err)
     return 1;
 }
 
-int feed_finish(struct feed *feed, struct pt_error *err)
+int progress_feed_finish(struct progress_feed *feed, struct pt_error *err)
 {
     int result = 1;
 
     while (result > 0)
-        result = feed_read(feed, err);
+        result = progress_feed_read(feed, err);
 
     if (result < 0 || end_line(feed, err) < 0)
         return -1;
