@@ -57,7 +57,7 @@ void IN_SET(apply_activation)(enum activation activation, float *out, float *slo
 static void activate_span(const struct activation_map *map, struct span span, float *out,
                           float *slopes)
 {
-    memcpy(out, floats_at(map->in, span.first), (size_t)span.count * sizeof *out);
+    memcpy(out, floats_at(map->in, span.first), float_bytes(span.count));
     IN_SET(apply_activation)(map->activation, out, slopes, span.count);
 }
 

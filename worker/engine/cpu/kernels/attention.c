@@ -381,7 +381,7 @@ static void run_backward(struct work *work)
 static void clear_panel(struct panel panel)
 {
     for (int64_t row = 0; row < panel.rows; row++)
-        memset(panel.values + row * panel.stride, 0, format_bytes(FORMAT_FP32, panel.columns));
+        memset(panel.values + row * panel.stride, 0, float_bytes(panel.columns));
 }
 
 static bool is_empty(const struct head *head)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "worker/engine/cpu/kernels/set.h"
-#include "worker/engine/device.h"
 
 #define BAND_ROWS 64
 #define STRIP_COLUMNS 64

@@ -43,7 +43,7 @@ static void store_fp32(float *restrict out, const float *restrict in, int64_t co
     if (accumulate)
         add_to(out, in, count);
     else
-        memcpy(out, in, (size_t)count * sizeof *out);
+        memcpy(out, in, float_bytes(count));
 }
 
 static void store_bf16(uint16_t *restrict out, const float *restrict in, int64_t count,
@@ -146,7 +146,7 @@ static void add_scaled_backward_task(const void *arguments, int64_t index,
     float *sums = given->partials + index * columns;
 
     (void)thread;
-    memset(sums, 0, (size_t)columns * sizeof *sums);
+    memset(sums, 0, float_bytes(columns));
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         const float *out = floats_at(given->gradients->out, row * columns);
         float *in = floats_at(given->gradients->in, row * columns);

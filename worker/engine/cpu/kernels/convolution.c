@@ -4,7 +4,6 @@
 
 #include "worker/engine/cpu/kernels/set.h"
 #include "worker/engine/cpu/kernels/vector.h"
-#include "worker/engine/device.h"
 
 #define TILE_ROWS 256
 #define TILE_DEPTH 384

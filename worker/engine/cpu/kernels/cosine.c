@@ -58,7 +58,7 @@ static void forward_row(const struct cosine *cosine, const float *lengths, int64
         inverse_lengths[index] = give_length(out, in, size, lengths[index]);
     }
     if (out != in)
-        memcpy(out, in, (size_t)width * sizeof *out);
+        memcpy(out, in, float_bytes(width));
 }
 
 static void forward_task(const void *arguments, int64_t index, struct cpu_thread *thread)

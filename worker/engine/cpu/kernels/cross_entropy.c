@@ -114,7 +114,7 @@ static void backward_task(const void *arguments, int64_t row, struct cpu_thread 
 
     (void)thread;
     if (factor == 0) {
-        memset(out, 0, format_bytes(FORMAT_FP32, logits->columns));
+        memset(out, 0, float_bytes(logits->columns));
         return;
     }
 

@@ -7,7 +7,7 @@ static void subtract_row(const struct distances *distances, int64_t row, float *
 {
     int64_t columns = distances->columns;
 
-    memcpy(out, floats_at(distances->left, row * columns), (size_t)columns * sizeof *out);
+    memcpy(out, floats_at(distances->left, row * columns), float_bytes(columns));
     if (distances->right == NULL)
         return;
 

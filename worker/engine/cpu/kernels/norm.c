@@ -5,17 +5,6 @@
 #include "worker/engine/cpu/kernels/vector_math.h"
 
 /* out and in may be the same. */
-static void drop_row(const struct norm *norm, int64_t row, float *out, const float *in)
-{
-    struct row_dropout dropout = dropout_of_row(norm->dropout, row);
-    int32_t columns = (int32_t)norm->columns;
-
-#pragma omp simd
-    for (int32_t i = 0; i < columns; i++)
-        out[i] = in[i] * dropout_factor(dropout, (uint32_t)i);
-}
-
-/* out and in may be the same. */
 static void shift_and_scale(float *out, const float *in, float mean, float factor, int64_t columns)
 {
 #pragma omp simd
@@ -29,7 +18,7 @@ static const float *sum_row(const struct norm *norm, int64_t row, float *scratch
     const float *in = floats_at(norm->in, row * norm->columns);
 
     if (norm->dropout.rate > 0) {
-        drop_row(norm, row, scratch, in);
+        drop_row(scratch, in, dropout_of_row(norm->dropout, row), norm->columns);
         in = scratch;
     }
     if (norm->residual == NULL)
@@ -144,15 +133,14 @@ static void pass_row_back(const struct norm *norm, const struct norm_gradients *
     float *in = floats_at(gradients->in, row * columns);
 
     if (gradients->residual != NULL)
-        memcpy(floats_at(gradients->residual, row * columns), dx,
-               format_bytes(FORMAT_FP32, columns));
+        memcpy(floats_at(gradients->residual, row * columns), dx, float_bytes(columns));
     if (norm->dropout.rate > 0)
-        drop_row(norm, row, dx, dx);
+        drop_row(dx, dx, dropout_of_row(norm->dropout, row), columns);
 
     if (gradients->accumulate)
         add_to(in, dx, columns);
     else
-        memcpy(in, dx, format_bytes(FORMAT_FP32, columns));
+        memcpy(in, dx, float_bytes(columns));
 }
 
 static void backward_task(const void *arguments, int64_t index, struct cpu_thread *thread)
@@ -167,8 +155,8 @@ static void backward_task(const void *arguments, int64_t index, struct cpu_threa
     float *bias_gradient = given->bias_partials + index * columns;
     float *dx = thread->scratch.floats;
 
-    memset(gain_gradient, 0, (size_t)trained * sizeof(float));
-    memset(bias_gradient, 0, (size_t)trained * sizeof(float));
+    memset(gain_gradient, 0, float_bytes(trained));
+    memset(bias_gradient, 0, float_bytes(trained));
 
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         const float *dy = floats_at(gradients->out, row * columns);

@@ -58,7 +58,7 @@ static void apply(const struct step *step, const struct update *update, int64_t 
     float factor = step->factor;
 
     if (step->skipped)
-        memset(update->gradients + first, 0, (size_t)(end - first) * sizeof(float));
+        memset(update->gradients + first, 0, float_bytes(end - first));
     else if (update->rule.method == UPDATE_ADAMW)
         apply_adamw(*update, first, end, factor);
     else if (update->moments[0] != NULL)

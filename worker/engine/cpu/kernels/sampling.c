@@ -1,5 +1,4 @@
-/* Deformable attention. A task has one head of one grid, so no other adds to its values' gradient.
- */
+/* Deformable attention. A task has one head of one grid, and its values' gradient to itself. */
 #include <string.h>
 
 #include "worker/engine/cpu/kernels/functions.h"
@@ -64,7 +63,7 @@ static void sample_query(const struct sampling *sampling, struct query query, fl
     float *out = head_at(sampling, sampling->out, query, query.cell);
 
     weigh_points(sampling, query, weights);
-    memset(out, 0, (size_t)sampling->head_size * sizeof *out);
+    memset(out, 0, float_bytes(sampling->head_size));
 
     for (int64_t i = 0; i < sampling->grid.points; i++) {
         struct sample_point point = locate(sampling, query, i);
@@ -152,7 +151,7 @@ static void backward_task(const void *arguments, int64_t index, struct cpu_threa
 
     for (int32_t cell = 0; cell < count_cells(sampling); cell++)
         memset(head_at(sampling, given->gradients->values, first, cell), 0,
-               (size_t)sampling->head_size * sizeof(float));
+               float_bytes(sampling->head_size));
     for (int32_t cell = 0; cell < count_cells(sampling); cell++)
         run_query_back(given, query_of(sampling, index, cell), thread->scratch.floats);
 }

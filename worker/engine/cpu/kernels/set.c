@@ -16,8 +16,10 @@ void IN_SET(cpu_install)(struct kernels *table)
     IN_SET(install_measures)(table);
     IN_SET(install_norm)(table);
     IN_SET(install_optimizers)(table);
+    IN_SET(install_pool)(table);
     IN_SET(install_rows)(table);
     IN_SET(install_sampling)(table);
     IN_SET(install_squared_error)(table);
+    IN_SET(install_sums)(table);
     IN_SET(install_window_pool)(table);
 }

@@ -3,6 +3,7 @@
 
 #include "worker/engine/cpu/kernels/sgemm.h"
 #include "worker/engine/cpu/runtime.h"
+#include "worker/engine/device.h"
 
 void IN_SET(install_activations)(struct kernels *table);
 void IN_SET(install_attention)(struct kernels *table);
@@ -16,9 +17,11 @@ void IN_SET(install_matmul)(struct kernels *table);
 void IN_SET(install_measures)(struct kernels *table);
 void IN_SET(install_norm)(struct kernels *table);
 void IN_SET(install_optimizers)(struct kernels *table);
+void IN_SET(install_pool)(struct kernels *table);
 void IN_SET(install_rows)(struct kernels *table);
 void IN_SET(install_sampling)(struct kernels *table);
 void IN_SET(install_squared_error)(struct kernels *table);
+void IN_SET(install_sums)(struct kernels *table);
 void IN_SET(install_window_pool)(struct kernels *table);
 
 /* In place. Unless there is no activation, it writes the slopes too. */
@@ -86,6 +89,15 @@ static inline void scale_row(float *out, const float *in, float factor, int64_t 
 #pragma omp simd
     for (int64_t i = 0; i < columns; i++)
         out[i] = in[i] * factor;
+}
+
+/* out and in may be the same. */
+static inline void drop_row(float *out, const float *in, struct row_dropout dropout,
+                            int64_t columns)
+{
+#pragma omp simd
+    for (int32_t i = 0; i < (int32_t)columns; i++)
+        out[i] = in[i] * dropout_factor(dropout, (uint32_t)i);
 }
 
 /* The weight after a step with no momentum. */

@@ -49,8 +49,7 @@ void cpu_sgemm(struct cpu_thread *thread, const struct sgemm *sgemm);
 struct sgemm sgemm_part(const struct sgemm *whole, struct span rows, struct span columns,
                         struct span depth);
 
-/* The size of the fewest equal blocks that cover count items. It and `most` are multiples of unit.
- */
+/* The size of the fewest equal blocks that cover count items. unit divides it and `most`. */
 static inline int64_t even_block_size(int64_t count, int64_t most, int64_t unit)
 {
     return count > 0 ? round_up(divide_up(count, divide_up(count, most)), unit) : unit;

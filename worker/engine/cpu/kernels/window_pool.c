@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "worker/engine/cpu/kernels/set.h"
-#include "worker/engine/device.h"
 
 static void compete(const float *restrict values, uint8_t tap, float *restrict maxima,
                     uint8_t *restrict winners, int64_t count)
