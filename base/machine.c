@@ -13,12 +13,22 @@ enum {
     SMALL_FILE_BYTES = 1 << 16
 };
 
-double machine_time_s(void)
+static double read_clock_s(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double machine_time_s(void)
+{
+    return read_clock_s(CLOCK_MONOTONIC);
+}
+
+double machine_date_s(void)
+{
+    return read_clock_s(CLOCK_REALTIME);
 }
 
 /* Appends folder/name and a blank. A file that cannot be read sets no limit, so is no error. */

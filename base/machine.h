@@ -3,6 +3,8 @@
 
 /* Seconds since some fixed moment; never steps back. */
 double machine_time_s(void);
+/* Seconds since 1970, which machines share; may step either way. */
+double machine_date_s(void);
 
 /* The cores that the affinity mask and the cgroup's quota (v1 or v2) leave us; at least 1. */
 int machine_cores(void);

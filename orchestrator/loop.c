@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/file.h"
 #include "base/lease.h"
@@ -558,14 +557,6 @@ static int run(struct loop *loop, struct pt_error *err)
     return loop->broken ? -1 : 0;
 }
 
-static double clock_offset_s(void)
-{
-    struct timespec date;
-
-    clock_gettime(CLOCK_REALTIME, &date);
-    return (double)date.tv_sec + (double)date.tv_nsec / 1e9 - machine_time_s();
-}
-
 int loop_run(const struct submission *submission, struct display *display, struct run_state *state,
              struct pt_error *err)
 {
@@ -575,7 +566,7 @@ int loop_run(const struct submission *submission, struct display *display, struc
         .state = state,
         .display = display,
         .slots = memory_allocate((size_t)count, sizeof *loop.slots, err),
-        .clock_offset_s = clock_offset_s(),
+        .clock_offset_s = machine_date_s() - machine_time_s(),
     };
 
     if (loop.slots == NULL)

@@ -8,7 +8,7 @@
 
 /* Whether the call has anything to exchange. The count of those that do tells which rank of a
  * stuck group never arrived. */
-static bool enter(struct communicator *group, size_t amount)
+static bool begin_call(struct communicator *group, size_t amount)
 {
     if (group->size == 1 || amount == 0)
         return false;
@@ -18,8 +18,8 @@ static bool enter(struct communicator *group, size_t amount)
     return true;
 }
 
-/* Follows an entry, and passes the collective's status on. */
-static int leave(struct communicator *group, const char *collective, size_t bytes, int status)
+/* Follows a begin_call that was true, and passes the collective's status on. */
+static int end_call(struct communicator *group, const char *collective, size_t bytes, int status)
 {
     profile_leave(group->profile, collective, (struct work){.bytes = (double)bytes});
     return status;
@@ -27,37 +27,37 @@ static int leave(struct communicator *group, const char *collective, size_t byte
 
 int comm_all_reduce(struct communicator *group, float *values, size_t count, struct pt_error *err)
 {
-    if (!enter(group, count))
+    if (!begin_call(group, count))
         return 0;
-    return leave(group, "all_reduce", count * sizeof *values,
-                 group->collectives->all_reduce(group, values, count, err));
+    return end_call(group, "all_reduce", count * sizeof *values,
+                    group->collectives->all_reduce(group, values, count, err));
 }
 
 int comm_reduce_scatter(struct communicator *group, float *values, size_t count_per_rank,
                         struct pt_error *err)
 {
-    if (!enter(group, count_per_rank))
+    if (!begin_call(group, count_per_rank))
         return 0;
-    return leave(group, "reduce_scatter", (size_t)group->size * count_per_rank * sizeof *values,
-                 group->collectives->reduce_scatter(group, values, count_per_rank, err));
+    return end_call(group, "reduce_scatter", (size_t)group->size * count_per_rank * sizeof *values,
+                    group->collectives->reduce_scatter(group, values, count_per_rank, err));
 }
 
 int comm_all_gather(struct communicator *group, void *data, size_t bytes_per_rank,
                     struct pt_error *err)
 {
-    if (!enter(group, bytes_per_rank))
+    if (!begin_call(group, bytes_per_rank))
         return 0;
-    return leave(group, "all_gather", (size_t)group->size * bytes_per_rank,
-                 group->collectives->all_gather(group, data, bytes_per_rank, err));
+    return end_call(group, "all_gather", (size_t)group->size * bytes_per_rank,
+                    group->collectives->all_gather(group, data, bytes_per_rank, err));
 }
 
 int comm_broadcast(struct communicator *group, void *data, size_t bytes, int root,
                    struct pt_error *err)
 {
-    if (!enter(group, bytes))
+    if (!begin_call(group, bytes))
         return 0;
-    return leave(group, "broadcast", bytes,
-                 group->collectives->broadcast(group, data, bytes, root, err));
+    return end_call(group, "broadcast", bytes,
+                    group->collectives->broadcast(group, data, bytes, root, err));
 }
 
 int comm_all_to_all(struct communicator *group, const struct parcel *parcels, struct pt_error *err)
@@ -65,14 +65,15 @@ int comm_all_to_all(struct communicator *group, const struct parcel *parcels, st
     assert(parcels[group->rank].sent_bytes == 0 && parcels[group->rank].received_bytes == 0);
 
     /* A rank cannot know whether the others have anything for each other. */
-    if (!enter(group, 1))
+    if (!begin_call(group, 1))
         return 0;
 
     size_t bytes = 0;
 
     for (int peer = 0; peer < group->size; peer++)
         bytes += parcels[peer].sent_bytes;
-    return leave(group, "all_to_all", bytes, group->collectives->all_to_all(group, parcels, err));
+    return end_call(group, "all_to_all", bytes,
+                    group->collectives->all_to_all(group, parcels, err));
 }
 
 static struct communicator *create_subgroup(struct communicator *group, int size, int stride,
@@ -81,10 +82,10 @@ static struct communicator *create_subgroup(struct communicator *group, int size
     struct membership membership = {.rank = group->rank / stride % size, .size = size};
 
     membership.first_rank = group->rank - membership.rank * stride;
-    if (enter(group, (size_t)size - 1)) {
+    if (begin_call(group, (size_t)size - 1)) {
         struct communicator *subgroup = group->collectives->split(group, membership, err);
 
-        leave(group, "split", 0, 0);
+        end_call(group, "split", 0, 0);
         return subgroup;
     }
 

@@ -92,11 +92,17 @@ static int reduce_scatter(struct communicator *group, float *values, size_t coun
     return 0;
 }
 
+/* How much of `bytes` goes in the piece that starts at `done`. */
+static int piece_at(size_t done, size_t bytes)
+{
+    return done < bytes ? (int)smaller((int64_t)(bytes - done), PIECE_ITEMS) : 0;
+}
+
 static int broadcast(struct communicator *group, void *data, size_t bytes, int root,
                      struct pt_error *err)
 {
     for (size_t done = 0; done < bytes; done += PIECE_ITEMS) {
-        int piece = (int)smaller((int64_t)(bytes - done), PIECE_ITEMS);
+        int piece = piece_at(done, bytes);
         int status = MPI_Bcast((char *)data + done, piece, MPI_BYTE, root, comm_of(group));
 
         if (check(status, "MPI_Bcast", err) < 0)
@@ -145,12 +151,6 @@ static int all_reduce(struct communicator *group, float *values, size_t count, s
         all_gather(group, values, share * sizeof *values, err) < 0)
         return -1;
     return rest > 0 ? sum_few(group, values + count - rest, rest, err) : 0;
-}
-
-/* How much of `bytes` goes in the piece that starts at `done`. */
-static int piece_at(size_t done, size_t bytes)
-{
-    return done < bytes ? (int)smaller((int64_t)(bytes - done), PIECE_ITEMS) : 0;
 }
 
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it cannot follow requests through loops

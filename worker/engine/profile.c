@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
-#include <time.h>
 
 #include "base/machine.h"
 #include "base/memory.h"
@@ -32,14 +32,6 @@ static size_t record_bytes(int64_t most_events)
     return sizeof(struct profile_record) + (size_t)most_events * sizeof(struct profile_event);
 }
 
-static double calendar_time_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 struct profile *profile_create(struct device *device, int64_t most_events, struct pt_error *err)
 {
     assert(most_events >= 1);
@@ -56,7 +48,7 @@ struct profile *profile_create(struct device *device, int64_t most_events, struc
     }
 
     profile->record->most_events = most_events;
-    profile->record->origin_s = calendar_time_s();
+    profile->record->origin_s = machine_date_s();
     profile->origin_s = machine_time_s();
     profile->device = device;
     timed_kernels_init(&profile->kernels, device->kernels, profile);

@@ -38,8 +38,7 @@ struct profile_event {
 struct profile_record {
     double origin_s; /* on the calendar's clock, which machines share */
 
-    /* The totals leave out the first step once there is a second: it reserves and touches memory.
-     */
+    /* Once there is a second step, the totals leave out the first, which reserves memory. */
     int64_t first_step;
     int64_t steps;
     double seconds;

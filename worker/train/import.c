@@ -120,8 +120,7 @@ static bool locate(const struct import *import, const struct stored_tensor *tens
     return import->locate == NULL || import->locate(foreign);
 }
 
-/* Some elements of a matrix's transpose are a short run in each of its rows. Only those are read.
- */
+/* Some elements of a matrix's transpose are a short run in each of its rows. No more is read. */
 static int read_transposed(const struct weights *weights, const char *name,
                            const struct shape *shape, struct span elements, float *values,
                            struct pt_error *err)

@@ -31,8 +31,7 @@ struct measurement {
 
     int64_t samples; /* done; in whole batches until the end */
     double loss_sum;
-    double
-        weight; /* what the sums are divided by: the samples, unless an evaluator examines them */
+    double weight; /* the sums' divisor: the samples, unless an evaluator examines them */
     double figure_sums[MODEL_MOST_FIGURES];
     void *measures; /* the evaluator's state; NULL for a model that has only its loss */
     struct batches *batches;

@@ -77,8 +77,13 @@ static const char *group_at(const struct model_type *model, size_t index)
 
 int names_check_inputs(const struct model_type *model, const cJSON *inputs, struct pt_error *err)
 {
-    const struct named_map kind = {"inputs", "input", "\"@<stage>\"",
-                                   input_at, NULL,    model->spare_input};
+    const struct named_map kind = {
+        .option = "inputs",
+        .noun = "input",
+        .example = "\"@<stage>\"",
+        .name_at = input_at,
+        .spare = model->spare_input,
+    };
 
     return check_map(model, &kind, inputs, err);
 }
@@ -86,8 +91,12 @@ int names_check_inputs(const struct model_type *model, const cJSON *inputs, stru
 int names_check_groups(const struct model_type *model, const cJSON *optimizer, struct pt_error *err)
 {
     const struct named_map kind = {
-        "optimizer", "group of parameters",   "{\"type\": \"sgd\", \"lr\": <rate>}",
-        group_at,    OPTIMIZER_DEFAULT_GROUP, NULL};
+        .option = "optimizer",
+        .noun = "group of parameters",
+        .example = "{\"type\": \"sgd\", \"lr\": <rate>}",
+        .name_at = group_at,
+        .fallback = OPTIMIZER_DEFAULT_GROUP,
+    };
 
     return check_map(model, &kind, optimizer, err);
 }

@@ -1,4 +1,4 @@
-/* worker/train/names.h - check the parts of a recipe whose names the model decides. */
+/* worker/train/names.h - check the names in a recipe that its model or its data decide. */
 #pragma once
 
 #include "worker/models/model.h"

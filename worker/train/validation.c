@@ -88,12 +88,12 @@ int validation_open(struct validation *validation, const cJSON *inputs, struct p
         return 0;
 
     validation->split = config->split != NULL ? config->split : VALIDATION_SPLIT;
-    if (config->keep_best != NULL)
+    if (config->keep_best != NULL) {
         validation->metric = find_metric(type, config->keep_best, err);
+        if (validation->metric == NULL)
+            return -1;
+    }
 
-    /* Only now is it known which of its type's metrics this model has. */
-    if (config->keep_best != NULL && validation->metric == NULL)
-        return -1;
     if (names_check_split(inputs->child->valuestring, validation->split, err) < 0 ||
         dataset_open(&validation->dataset, type->inputs, inputs, validation->split, err) < 0 ||
         turn_to_split(validation, err) < 0)

@@ -90,8 +90,14 @@ struct table_node {
 static void table_backward(struct graph *graph, struct node *node)
 {
     struct tensor *table = ((struct table_node *)node)->table;
-    struct conversion conversion = {tensor_elements(table), node->out.gradient, node->out.format,
-                                    table->gradient,        FORMAT_FP32,        true};
+    struct conversion conversion = {
+        .count = tensor_elements(table),
+        .in = node->out.gradient,
+        .in_format = node->out.format,
+        .out = table->gradient,
+        .out_format = FORMAT_FP32,
+        .accumulate = true,
+    };
 
     graph->kernels->convert(graph->device, &conversion);
 }
@@ -108,8 +114,13 @@ struct tensor *whole_table(struct graph *graph, struct tensor *table)
     if (graph->failed)
         return graph_nothing(graph);
 
-    struct conversion conversion = {tensor_elements(table), table->values, FORMAT_FP32,
-                                    self->node.out.values,  like.format,   false};
+    struct conversion conversion = {
+        .count = tensor_elements(table),
+        .in = table->values,
+        .in_format = FORMAT_FP32,
+        .out = self->node.out.values,
+        .out_format = like.format,
+    };
 
     self->table = table;
     graph->kernels->convert(graph->device, &conversion);

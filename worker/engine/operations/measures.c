@@ -104,8 +104,13 @@ static struct verdicts judge(struct graph *graph, struct tensor *x, struct judge
         graph_record(graph, sizeof *self, judge_backward, number_for_each_row(x));
     float *wide = graph_save(graph, float_bytes(tensor_elements(x)));
     struct tensor *merits = graph_tensor(graph, FORMAT_FP32, x->rows, 1);
-    struct conversion widening = {tensor_elements(x), x->values, x->format, wide,
-                                  FORMAT_FP32,        false};
+    struct conversion widening = {
+        .count = tensor_elements(x),
+        .in = x->values,
+        .in_format = x->format,
+        .out = wide,
+        .out_format = FORMAT_FP32,
+    };
 
     if (graph->failed)
         return (struct verdicts){graph_nothing(graph), graph_nothing(graph)};
