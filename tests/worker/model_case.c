@@ -191,7 +191,7 @@ static void take_step_and_check_figures(int64_t step)
         .factors = factors,
         .loss_scale = 1,
     };
-    struct tally tally;
+    struct step_tally tally;
 
     assert_made(batch);
     optimizer_prepare(run.optimizer, settings);

@@ -230,7 +230,7 @@ static void stop(void)
     compute_close(&run.replica.compute);
 }
 
-static void assert_loss(struct tally tally)
+static void assert_loss(struct step_tally tally)
 {
     float expected = (float)reference_loss();
 
@@ -240,7 +240,7 @@ static void assert_loss(struct tally tally)
 }
 
 /* Each product runs once forward and twice back. A pass ends with a product of two numbers. */
-static void assert_flops(struct tally tally)
+static void assert_flops(struct step_tally tally)
 {
     int64_t rows = (int64_t)SAMPLES * (WIDTH * HIDDEN + HIDDEN);
     int64_t forward = run.scenario->forward_scores ? rows + run.batch.micro_batch_count : 0;
@@ -266,7 +266,7 @@ static void assert_gradients(bool trained)
 
 START_TEST(training_gives_the_loss_and_gradients_of_the_whole_batch)
 {
-    struct tally tally;
+    struct step_tally tally;
 
     start(&scenarios[_i]);
     assert_ok(step_train(&run.stepper, &run.batch, &err));
@@ -280,7 +280,7 @@ END_TEST
 
 START_TEST(evaluating_without_an_evaluator_gives_the_loss_alone)
 {
-    struct tally tally;
+    struct step_tally tally;
 
     start(&scenarios[_i]);
     assert_ok(step_evaluate(&run.stepper, &run.batch, NULL, &err));
@@ -315,7 +315,7 @@ START_TEST(ranks_divide_the_gradients_squares_into_aligned_shares)
     float sum = 0;
 
     for (int rank = 0; rank < 3; rank++) {
-        struct tally tally;
+        struct step_tally tally;
 
         start(&(struct scenario){true, true, SAMPLES});
         run.replica.parameters.rank = rank;

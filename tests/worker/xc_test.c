@@ -181,7 +181,7 @@ static const struct batch *queue_step(void)
 static void take_step_and_check_loss(void)
 {
     const struct batch *batch = queue_step();
-    struct tally tally;
+    struct step_tally tally;
 
     assert_ok(step_finish(&run.stepper, &tally, &err));
 
@@ -270,7 +270,7 @@ START_TEST(clipping_matches_pytorch)
     run.clip_norm = (float)json_member(run.fixture, "clip_norm")->valuedouble;
     for (int step = 0; step < run.schedule.steps; step++) {
         float expected = (float)cJSON_GetArrayItem(norms, step)->valuedouble;
-        struct tally tally;
+        struct step_tally tally;
 
         queue_step();
         optimizer_apply(run.optimizer, &run.stepper.tally->gradient_squares);
@@ -313,7 +313,7 @@ START_TEST(a_save_holds_its_own_step_while_training_goes_on)
     for (int64_t step = 1; step <= run.schedule.steps; step++) {
         batch = queue_step();
         optimizer_apply(run.optimizer, NULL);
-        assert_ok(step_finish(&run.stepper, &(struct tally){0}, &err));
+        assert_ok(step_finish(&run.stepper, &(struct step_tally){0}, &err));
     }
     assert_ok(saver_copy(&run.saver, &err));
 
@@ -388,7 +388,7 @@ static void start_spying(void)
 
 static void take_whole_step(void)
 {
-    struct tally tally;
+    struct step_tally tally;
 
     queue_step();
     optimizer_apply(run.optimizer, &run.stepper.tally->gradient_squares);

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/fence.h"
 #include "base/file.h"
@@ -28,14 +27,6 @@ static const char *const groups[BOARD_SERIES_COUNT] = {
     [BOARD_VALIDATIONS] = "validation/",
     [BOARD_PICTURES] = PICTURE_GROUP,
 };
-
-static double date_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 /* ---- Going back ---- */
 
@@ -165,7 +156,7 @@ static int write_header(struct output *file, struct pt_error *err)
 {
     struct buffer header = {0};
 
-    tfevents_append_header(&header, date_s());
+    tfevents_append_header(&header, machine_date_s());
 
     int status = buffer_check(&header, err);
 
@@ -200,7 +191,7 @@ int board_rewind(struct board *board, const char *folder, int64_t step, struct p
         return -1;
 
     /* Readers go by the order of names, and this machine's clock may be behind the last one's. */
-    int64_t stamp = larger((int64_t)(1e6 * date_s()), history.newest_stamp + 1);
+    int64_t stamp = larger((int64_t)(1e6 * machine_date_s()), history.newest_stamp + 1);
 
     if (locate(path, folder, stamp, err) < 0 ||
         open_successor(board, &history, path, step, err) < 0)
@@ -251,7 +242,7 @@ static int record_summary(struct board *board, enum board_series series, int64_t
     if (buffer_check(&board->summary, err) < 0)
         return -1;
 
-    tfevents_append_summary(&board->pending, date_s(), step, &board->summary);
+    tfevents_append_summary(&board->pending, machine_date_s(), step, &board->summary);
     buffer_truncate(&board->summary, 0);
     board->last_steps[series] = step;
     return buffer_check(&board->pending, err);

@@ -149,7 +149,7 @@ static int run_batches(struct evaluation *run, struct pt_error *err)
 
     for (;;) {
         int64_t first = measurement->samples;
-        struct tally tally;
+        struct step_tally tally;
 
         if (measurement_advance(measurement, &tally, err) < 0)
             return -1;

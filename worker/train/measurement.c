@@ -161,8 +161,8 @@ static int start_batches(struct measurement *measurement, struct pt_error *err)
     return measurement->batches != NULL ? 0 : -1;
 }
 
-static int evaluate(struct measurement *measurement, const struct batch *batch, struct tally *tally,
-                    struct pt_error *err)
+static int evaluate(struct measurement *measurement, const struct batch *batch,
+                    struct step_tally *tally, struct pt_error *err)
 {
     double samples = (double)batch->whole.count;
 
@@ -177,8 +177,8 @@ static int evaluate(struct measurement *measurement, const struct batch *batch, 
     return 0;
 }
 
-static int examine(struct measurement *measurement, const struct batch *batch, struct tally *tally,
-                   struct pt_error *err)
+static int examine(struct measurement *measurement, const struct batch *batch,
+                   struct step_tally *tally, struct pt_error *err)
 {
     struct examined examined;
 
@@ -193,7 +193,8 @@ static int examine(struct measurement *measurement, const struct batch *batch, s
     return 0;
 }
 
-int measurement_advance(struct measurement *measurement, struct tally *tally, struct pt_error *err)
+int measurement_advance(struct measurement *measurement, struct step_tally *tally,
+                        struct pt_error *err)
 {
     if (measurement->batches == NULL && start_batches(measurement, err) < 0)
         return -1;

@@ -45,7 +45,8 @@ void measurement_close(struct measurement *measurement);
 
 bool measurement_is_complete(const struct measurement *measurement);
 /* Takes the next batch, on all ranks together. The tally has its loss, which may not be finite. */
-int measurement_advance(struct measurement *measurement, struct tally *tally, struct pt_error *err);
+int measurement_advance(struct measurement *measurement, struct step_tally *tally,
+                        struct pt_error *err);
 
 /* These two are for rank 0, and add to an object. */
 int measurement_save(struct measurement *measurement, cJSON *state, struct pt_error *err);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/output.h"
 #include "image/encode.h"
+#include "worker/train/cadence.h"
 
 #define FIELD(f) OPTION_FIELD(struct pictures_config, f)
 const struct option pictures_options[] = {
@@ -51,9 +52,7 @@ void pictures_close(struct pictures *pictures)
 
 bool pictures_are_due(const struct pictures *pictures, int64_t step)
 {
-    int64_t every = pictures->config->every_steps;
-
-    return step > 0 && every > 0 && step % every == 0;
+    return step > 0 && period_ends_within(pictures->config->every_steps, (struct span){step, 1});
 }
 
 static int save(const struct image *picture, const char *output, struct board *board, int64_t step,

@@ -44,7 +44,7 @@ void stepper_close(struct stepper *stepper)
 static int begin(struct stepper *stepper, bool training, struct pt_error *err)
 {
     struct graph *graph = &stepper->step_graph;
-    struct tally tallies[2] = {{
+    struct step_tally tallies[2] = {{
         .data_wait_s = stepper->data_wait_s,
         .leaving = reporter_asked_to_leave(stepper->replica->job->reporter),
         .saving = stepper->wants_save,
@@ -83,7 +83,7 @@ static int end(struct stepper *stepper, struct pt_error *err)
 }
 
 /* It leaves QUEUE_REDUCE empty, so the next step may overwrite all that the queue has read. */
-int step_finish(struct stepper *stepper, struct tally *tally, struct pt_error *err)
+int step_finish(struct stepper *stepper, struct step_tally *tally, struct pt_error *err)
 {
     struct device *device = stepper->replica->compute.device;
 

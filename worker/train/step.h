@@ -12,7 +12,7 @@
 #include "worker/train/traffic.h"
 
 /* What the ranks add up in every step. */
-struct tally {
+struct step_tally {
     float loss;
     float gradient_squares; /* of those that are stored, loss scale included */
     float flops;            /* each pass counts once, however often it ran */
@@ -30,9 +30,9 @@ struct stepper {
     struct graph step_graph;  /* the head, and whatever lasts for the step */
     struct traffic traffic;
     struct statistics statistics;
-    struct tally *tally;      /* on the device, until the next step */
-    float *spare_figures;     /* likewise: for a forward pass that is repeated */
-    struct tally *host_tally; /* pinned */
+    struct step_tally *tally;      /* on the device, until the next step */
+    float *spare_figures;          /* likewise: for a forward pass that is repeated */
+    struct step_tally *host_tally; /* pinned */
 
     /* The caller's to set. */
     bool wants_save;
@@ -57,7 +57,7 @@ int step_evaluate(struct stepper *stepper, const struct batch *batch, void *eval
                   struct pt_error *err);
 
 /* Follows each of those three. */
-int step_finish(struct stepper *stepper, struct tally *tally, struct pt_error *err);
+int step_finish(struct stepper *stepper, struct step_tally *tally, struct pt_error *err);
 
 /* Between steps: the model's draw. */
 int step_draw(struct stepper *stepper, const struct feed *feed, struct image *picture,

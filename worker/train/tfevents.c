@@ -40,8 +40,7 @@ enum key {
     IMAGE_FILE = 4 << 3 | WIRE_BYTES,
 };
 
-/* The format turns a CRC and adds to it, so that data which holds CRCs is checked as well as any.
- */
+/* The format turns a CRC and adds to it, so that data which holds CRCs is checked as well. */
 static uint32_t masked_crc(const char *data, size_t size)
 {
     uint32_t crc = crc32c(data, size);

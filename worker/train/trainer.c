@@ -230,7 +230,8 @@ static int resume(struct trainer *trainer, int64_t at_most, struct pt_error *err
     return 0;
 }
 
-static int record_skip(struct trainer *trainer, const struct tally *tally, struct pt_error *err)
+static int record_skip(struct trainer *trainer, const struct step_tally *tally,
+                       struct pt_error *err)
 {
     const struct stage_job *job = trainer->job;
     const char *culprit = isfinite(tally->loss) ? "gradient" : "loss";
@@ -256,7 +257,7 @@ static int record_skip(struct trainer *trainer, const struct tally *tally, struc
 
 /* Fused parameters have already taken the bad update, so merely dropping the step would not do.
  * The skip is on disk first: an attempt that dies in here leaves its successor the same course. */
-static int roll_back(struct trainer *trainer, const struct tally *tally, struct pt_error *err)
+static int roll_back(struct trainer *trainer, const struct step_tally *tally, struct pt_error *err)
 {
     if (ckpt_writer_wait(trainer->checkpointer.writer, err) < 0 ||
         record_skip(trainer, tally, err) < 0)
@@ -283,7 +284,7 @@ static const struct batch *await_batch(struct trainer *trainer, struct pt_error 
 }
 
 /* Returns an enum step_outcome, or -1. */
-static int take_step(struct trainer *trainer, struct tally *tally, struct journal_line *line,
+static int take_step(struct trainer *trainer, struct step_tally *tally, struct journal_line *line,
                      struct pt_error *err)
 {
     struct snapshot *now = &trainer->now;
@@ -355,7 +356,7 @@ static int log_and_save_step(struct trainer *trainer, struct journal_line *line,
                               log, err);
 }
 
-static int record_step(struct trainer *trainer, const struct tally *tally,
+static int record_step(struct trainer *trainer, const struct step_tally *tally,
                        struct journal_line *line, struct pt_error *err)
 {
     int64_t steps_left = trainer->updater.schedule.steps - line->step;
@@ -379,7 +380,7 @@ static int record_step(struct trainer *trainer, const struct tally *tally,
  * or -1. So does the next. */
 static int advance(struct trainer *trainer, struct pt_error *err)
 {
-    struct tally tally;
+    struct step_tally tally;
     struct journal_line line;
 
     profiler_begin_step(&trainer->profiler, trainer->now.step + 1);

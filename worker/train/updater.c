@@ -20,7 +20,7 @@ static void prepare(struct updater *updater, int64_t step, const struct loss_sca
 }
 
 static enum step_outcome judge(const struct updater *updater, const struct loss_scale *scale,
-                               const struct tally *tally)
+                               const struct step_tally *tally)
 {
     if (!isfinite(tally->loss))
         return STEP_DIVERGED;
@@ -30,7 +30,7 @@ static enum step_outcome judge(const struct updater *updater, const struct loss_
 }
 
 int updater_take(struct updater *updater, const struct batch *batch, const struct loss_scale *scale,
-                 struct tally *tally, struct pt_error *err)
+                 struct step_tally *tally, struct pt_error *err)
 {
     struct stepper *stepper = &updater->stepper;
 

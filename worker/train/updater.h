@@ -27,4 +27,4 @@ enum step_outcome {
 
 /* All ranks call it, and get the same enum step_outcome, or -1. */
 int updater_take(struct updater *updater, const struct batch *batch, const struct loss_scale *scale,
-                 struct tally *tally, struct pt_error *err);
+                 struct step_tally *tally, struct pt_error *err);

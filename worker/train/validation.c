@@ -147,7 +147,7 @@ bool validation_is_out_of_patience(const struct validation *validation, const st
 static int run_batches(struct measurement *measurement, cJSON *line, struct pt_error *err)
 {
     const struct stage_job *job = measurement->stepper->replica->job;
-    struct tally tally = {0};
+    struct step_tally tally = {0};
 
     while (!measurement_is_complete(measurement)) {
         if (tally.leaving > 0)
