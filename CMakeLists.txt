@@ -27,13 +27,14 @@ target_include_directories(preprocessing SYSTEM PUBLIC ${curl_INCLUDE_DIRS})
 add_subdirectory(worker)
 ptflow_layer(orchestrator FOLDERS orchestrator orchestrator/launchers
     USES pipeline ckpt PkgConfig::uv PkgConfig::pmix)
+add_subdirectory(orchestrator/report)
 
 # The commands are a library, so that a test can give them stages of its own.
 ptflow_sources(command_sources orchestrator/cli)
 list(FILTER command_sources EXCLUDE REGEX "/main\\.c$")
 add_library(commands STATIC ${command_sources})
 target_compile_definitions(commands PRIVATE PTFLOW_VERSION="${PROJECT_VERSION}")
-target_link_libraries(commands PUBLIC orchestrator worker)
+target_link_libraries(commands PUBLIC orchestrator report worker)
 
 add_executable(ptflow orchestrator/cli/main.c)
 target_link_libraries(ptflow PRIVATE commands)

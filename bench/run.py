@@ -20,6 +20,7 @@ PARTS: dict[str, str] = {
     "stages": "runs.stages",
     "goodput": "runs.goodput",
     "scale": "runs.scale",
+    "report": "runs.report",
     "tokenizers": "data.tokenizing",
     "samples": "data.samples",
     "pictures": "data.pictures",

@@ -42,8 +42,7 @@ static void append_text(struct buffer *out, const char *text)
     text_append_printable(out, text, strlen(text));
 }
 
-/* "0.4 s", "12 s", "3 min 05 s", "2 h 03 min". */
-static void describe_duration(struct buffer *out, double seconds)
+void describe_duration(struct buffer *out, double seconds)
 {
     long whole = lround(fmin(seconds, 1e9));
 

@@ -10,6 +10,8 @@ enum stage_phase describe_apparent_phase(const struct stage_state *stage);
 const char *describe_run_status(enum run_status status);
 const char *describe_stage_status(const struct stage_state *stage);
 
+/* "0.4 s", "12 s", "3 min 05 s", "2 h 03 min". */
+void describe_duration(struct buffer *out, double seconds);
 /* "120/495 steps, 41.2/s, loss 0.0123, 9 s left", "done in 12 s", "waiting for cores". */
 void describe_stage(struct buffer *out, const struct stage_state *stage);
 /* "2 ranks, 8 cores, GPUs 0 1", "2 to 4 ranks, job 12, queued", "3 ranks, job 12 on n[1-3]". */

@@ -321,3 +321,25 @@ int event_log_replay(const char *run, struct run_state *state, struct pt_error *
     replay_file(run, BEATS_NAME, state, &ignored);
     return 0;
 }
+
+int event_log_visit(const char *run, event_visitor *visit, void *context, struct pt_error *err)
+{
+    char path[PATH_MAX];
+    struct line_reader reader;
+
+    if (path_format(path, err, "%s/" LOG_NAME, run) < 0)
+        return -1;
+
+    int result = line_reader_open(&reader, path, err);
+
+    while (result == 0 && (result = line_reader_next(&reader, err)) > 0) {
+        struct event event = {0};
+        struct pt_error ignored;
+        int parsed = record_parse(event_fields, reader.line, reader.size, path, &event, &ignored);
+
+        result = parsed < 0 ? 0 : visit(context, &event, err);
+    }
+
+    line_reader_close(&reader);
+    return result;
+}

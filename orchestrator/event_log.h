@@ -29,3 +29,7 @@ int event_log_check_version(const char *run, struct pt_error *err);
 
 /* Replays the latest submit into a zeroed state, which the caller frees even after a failure. */
 int event_log_replay(const char *run, struct run_state *state, struct pt_error *err);
+
+/* Visits the events of all submits in order, until a visit fails. Passes over damaged lines. */
+typedef int event_visitor(void *context, const struct event *event, struct pt_error *err);
+int event_log_visit(const char *run, event_visitor *visit, void *context, struct pt_error *err);

@@ -73,14 +73,16 @@ static int describe(const struct submission *submission, const struct plan_stage
     *facts = (struct stage_facts){.verdict = planned->verdict};
     snprintf(facts->reason, sizeof facts->reason, "%s", planned->reason);
     snprintf(facts->key, sizeof facts->key, "%s", planned->key);
+
+    /* Even without work, for those who draw the graph. */
+    for (size_t i = 0; i < stage->need_count && i < RECORD_LIST_CAPACITY; i++)
+        facts->needs.items[facts->needs.count++] = (int)stage->needs[i];
     if (!plan_has_work(planned))
         return 0;
 
     if (stage->need_count > RECORD_LIST_CAPACITY)
         return pt_reject(err, "stage '%s' reads %zu stages; at most %d are possible", stage->name,
                          stage->need_count, RECORD_LIST_CAPACITY);
-    for (size_t i = 0; i < stage->need_count; i++)
-        facts->needs.items[facts->needs.count++] = (int)stage->needs[i];
 
     facts->on_device = submission_wants_gpus(stage);
     facts->keeps_ranks = stage->type->is_foreign;

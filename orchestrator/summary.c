@@ -14,35 +14,33 @@
 #define TAIL_BYTES 4096
 #define TAIL_LINES 15
 
-/* A metric whose key is "name@k". */
-struct cell {
-    const char *name;
-    int name_size;
-    int64_t k;
-};
-
 static void append_text(struct buffer *out, const char *text)
 {
     text_append_printable(out, text, strlen(text));
 }
 
-static bool as_cell(const cJSON *metric, struct cell *cell)
+bool summary_split_key(const char *key, struct cutoff *cutoff)
 {
-    const char *at = strrchr(metric->string, '@');
+    const char *at = strrchr(key, '@');
 
-    if (at == NULL || !cJSON_IsNumber(metric) || !text_to_integer(at + 1, 1, INT_MAX, &cell->k))
+    if (at == NULL || !text_to_integer(at + 1, 1, INT_MAX, &cutoff->k))
         return false;
 
-    cell->name = metric->string;
-    cell->name_size = (int)(at - metric->string);
+    cutoff->name = key;
+    cutoff->name_size = (int)(at - key);
     return true;
 }
 
+static bool as_cell(const cJSON *metric, struct cutoff *cell)
+{
+    return cJSON_IsNumber(metric) && summary_split_key(metric->string, cell);
+}
+
 /* The first metric of the row that has this k, or any k if that is zero. */
-static const cJSON *find_cell(const cJSON *metrics, const struct cell *row, int64_t k)
+static const cJSON *find_cell(const cJSON *metrics, const struct cutoff *row, int64_t k)
 {
     const cJSON *metric = NULL;
-    struct cell cell;
+    struct cutoff cell;
 
     cJSON_ArrayForEach(metric, metrics)
         if (as_cell(metric, &cell) && (k == 0 || cell.k == k) && cell.name_size == row->name_size &&
@@ -55,7 +53,7 @@ static const cJSON *find_cell(const cJSON *metrics, const struct cell *row, int6
 static int64_t next_k(const cJSON *metrics, int64_t k)
 {
     const cJSON *metric = NULL;
-    struct cell cell;
+    struct cutoff cell;
     int64_t next = 0;
 
     cJSON_ArrayForEach(metric, metrics)
@@ -64,7 +62,7 @@ static int64_t next_k(const cJSON *metrics, int64_t k)
     return next;
 }
 
-static void print_row(struct buffer *out, const cJSON *metrics, const struct cell *row,
+static void print_row(struct buffer *out, const cJSON *metrics, const struct cutoff *row,
                       int name_columns)
 {
     buffer_print(out, "  ");
@@ -85,7 +83,7 @@ static void print_row(struct buffer *out, const cJSON *metrics, const struct cel
 static void print_table(struct buffer *out, const cJSON *metrics)
 {
     const cJSON *metric = NULL;
-    struct cell cell;
+    struct cutoff cell;
     int name_columns = 0;
 
     cJSON_ArrayForEach(metric, metrics)
@@ -105,7 +103,7 @@ static void print_table(struct buffer *out, const cJSON *metrics)
 static void print_others(struct buffer *out, const cJSON *metrics)
 {
     const cJSON *metric = NULL;
-    struct cell cell;
+    struct cutoff cell;
     int count = 0;
 
     cJSON_ArrayForEach(metric, metrics) {

@@ -5,6 +5,16 @@
 
 #include "orchestrator/state.h"
 
+/* The parts of a metric's key "name@k". */
+struct cutoff {
+    const char *name; /* the key itself */
+    int name_size;
+    int64_t k;
+};
+
+/* False for a key of another form. */
+bool summary_split_key(const char *key, struct cutoff *cutoff);
+
 /* Keys such as "P@5" become a table of name by k, and the others one line. */
 void summary_metrics(struct buffer *out, const cJSON *metrics);
 

@@ -45,6 +45,7 @@ extern const struct command submit_command;
 extern const struct command status_command;
 extern const struct command logs_command;
 extern const struct command predict_command;
+extern const struct command report_command;
 extern const struct command inspect_command;
 extern const struct command gc_command;
 extern const struct command stop_command;

@@ -4,9 +4,19 @@
 #include "orchestrator/cli/command.h"
 
 const struct command *const commands[] = {
-    &init_command, &submit_command, &status_command,  &logs_command,
-    &stop_command, &resize_command, &predict_command, &inspect_command,
-    &gc_command,   &doctor_command, &help_command,    NULL,
+    &init_command,
+    &submit_command,
+    &status_command,
+    &logs_command,
+    &stop_command,
+    &resize_command,
+    &predict_command,
+    &report_command,
+    &inspect_command,
+    &gc_command,
+    &doctor_command,
+    &help_command,
+    NULL,
 };
 
 const struct command *command_find(const char *name)

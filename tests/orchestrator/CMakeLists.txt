@@ -10,3 +10,5 @@ add_dependencies(orchestrator_doctor_test fake_driver)
 if(TARGET ptflow-cuda-host)
     add_dependencies(orchestrator_doctor_test ptflow-cuda-host)
 endif()
+
+add_subdirectory(report)

@@ -1,0 +1,1 @@
+ptflow_tests(USES report)
