@@ -51,6 +51,8 @@ static const struct {
     {"{'type': 'v-dual', 'decoder': {'width': 6}}", "model.decoder.width: is 6"},
     {"{'type': 'v-dual', 'mask_ratio': 0.95}", "hides all of an image's 16 patches"},
     {"{'type': 'v-gen', 'generation_ratio': 0}", "generation_ratio"},
+    {"{'type': 'v-gen', 'reconstruction_weight': 0, 'language_weight': 0}", "nothing to learn"},
+    {"{'type': 'v-gen', 'language_weight': 0, 'mask_ratio': 0.95}", "hides all"},
     {"{'type': 'v-gen', 'language_dropout': 0.1}", "language_dropout"},
 };
 

@@ -35,6 +35,7 @@ const struct model_type v_cond_model = {
                 "and tokens, and its parameter groups encoder and decoder.",
                 voltron_options},
     .figures = metrics,
+    .check = masked_check,
     .create = create,
     .forward = forward,
     VOLTRON_MEMBERS,

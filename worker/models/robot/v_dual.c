@@ -49,6 +49,7 @@ const struct model_type v_dual_model = {
                 "are clips and tokens, and its parameter groups encoder and decoder.",
                 voltron_options},
     .figures = metrics,
+    .check = masked_check,
     .create = create,
     .forward = forward,
     VOLTRON_MEMBERS,

@@ -42,13 +42,28 @@ struct v_gen {
     double language_weight;
 };
 
-static struct model *create(const cJSON *options, const cJSON *attributes,
-                            struct parameters *parameters, struct pt_error *err)
+static struct v_gen_config read_config(const cJSON *options)
 {
     struct v_gen_config config = {0};
 
     options_fill(v_gen_options, options, &config);
+    return config;
+}
 
+static int check(const cJSON *options, struct pt_error *err)
+{
+    struct v_gen_config config = read_config(options);
+
+    if (config.reconstruction_weight == 0 && config.language_weight == 0)
+        return pt_reject(err, "model.language_weight: is 0, and so is reconstruction_weight, which "
+                              "leaves nothing to learn; raise one of them");
+    return masked_check(options, err);
+}
+
+static struct model *create(const cJSON *options, const cJSON *attributes,
+                            struct parameters *parameters, struct pt_error *err)
+{
+    struct v_gen_config config = read_config(options);
     const struct robot_plan plan = {
         .type = &v_gen_model,
         .bytes = sizeof(struct v_gen),
@@ -156,6 +171,7 @@ const struct model_type v_gen_model = {
                 "tokens, and its parameter groups encoder and decoder.",
                 v_gen_options},
     .figures = metrics,
+    .check = check,
     .create = create,
     .forward = forward,
     VOLTRON_MEMBERS,

@@ -66,9 +66,9 @@ extern const struct embedder voltron_embedder;
 /* What the three types have alike. */
 #define VOLTRON_MEMBERS                                                                            \
     .inputs = robot_inputs, .groups = masked_groups, .memory_remedy = MASKED_MEMORY_REMEDY,        \
-    .check = masked_check, .destroy = robot_destroy, .attach = robot_attach,                       \
-    .read_micro_batch = masked_read, .draw = voltron_draw, .origin = &robot_origin,                \
-    .embedder = &voltron_embedder, .export_files = robot_export_files
+    .destroy = robot_destroy, .attach = robot_attach, .read_micro_batch = masked_read,             \
+    .draw = voltron_draw, .origin = &robot_origin, .embedder = &voltron_embedder,                  \
+    .export_files = robot_export_files
 
 /* ---- For V-Cond and V-Dual, whose options are the same ---- */
 
