@@ -112,6 +112,27 @@ START_TEST(sizes_that_do_not_fit_are_refused)
 }
 END_TEST
 
+static const char *const table_sizes[] = {"vocab_size", "n_positions"};
+
+/* The kernels trust every id and position. */
+START_TEST(a_saved_decoder_with_a_row_too_few_is_refused)
+{
+    cJSON *options = resolve_model("{}");
+    cJSON *attributes = survey(options);
+    cJSON *decoder = cJSON_GetObjectItem(attributes, VIDEO_GPT_DECODER_ATTRIBUTE);
+    cJSON *size = cJSON_GetObjectItem(decoder, table_sizes[_i]);
+    struct parameters parameters = {.ranks = 1, .team_size = 1};
+
+    cJSON_SetNumberHelper(size, size->valuedouble - 1);
+    ck_assert_ptr_null(video_gpt_model.create(options, attributes, &parameters, &err));
+    assert_contains(err.text, "the decoder's tables are too small");
+
+    parameters_free(&parameters);
+    cJSON_Delete(attributes);
+    cJSON_Delete(options);
+}
+END_TEST
+
 static const char *const bad_configs[][2] = {
     {"{\"format\": \"ptflow-model\"}", "use init_from"},
     {"{\"model_type\": \"gpt2\"}", "of type 'gpt2'"},
@@ -264,6 +285,8 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, presets_have_the_published_numbers_of_weights, 0,
                         COUNT_OF(published));
     tcase_add_loop_test(cases, sizes_that_do_not_fit_are_refused, 0, COUNT_OF(bad_options));
+    tcase_add_loop_test(cases, a_saved_decoder_with_a_row_too_few_is_refused, 0,
+                        COUNT_OF(table_sizes));
     tcase_add_loop_test(cases, encoders_that_compute_otherwise_are_refused, 0,
                         COUNT_OF(bad_configs));
     tcase_add_test(cases, ties_do_not_flatter);

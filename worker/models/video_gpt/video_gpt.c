@@ -93,6 +93,17 @@ static int declare(struct video_gpt *self, const struct video_gpt_settings *sett
     return 0;
 }
 
+/* The origin has seen to this, but a saved model's attributes come from its file. */
+static int check_tables(const struct gpt_sizes *decoder, const struct text_format *text,
+                        int64_t prefix_rows, struct pt_error *err)
+{
+    if (text->vocabulary_size > decoder->words ||
+        prefix_rows + text->max_length > decoder->positions)
+        return pt_reject(err, "the decoder's tables are too small for its tokens; restore the "
+                              "model's config.json");
+    return 0;
+}
+
 static int build(struct video_gpt *self, const cJSON *options, const cJSON *attributes,
                  struct parameters *parameters, struct pt_error *err)
 {
@@ -104,6 +115,8 @@ static int build(struct video_gpt *self, const cJSON *options, const cJSON *attr
         return -1;
     if (gpt_shape_read(&decoder, json_member(attributes, VIDEO_GPT_DECODER_ATTRIBUTE), err) < 0)
         return pt_wrap(err, "inputs." VIDEO_GPT_DECODER_ATTRIBUTE);
+    if (check_tables(&decoder.sizes, &self->format.text, settings.abstractor.queries, err) < 0)
+        return -1;
     return declare(self, &settings, &decoder, parameters, err);
 }
 
