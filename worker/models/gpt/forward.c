@@ -17,8 +17,7 @@ struct pass {
     struct gpt_text text;
     struct span samples; /* this rank's */
     struct layout whole; /* each sample's prefix, and then its tokens */
-    /* What the last layer computes. Of the prefix, it needs only the keys and values, unless
-     * somebody reads its states. */
+    /* What the last layer computes. Of the prefix, it needs only the keys and values. */
     struct layout read;
 };
 
@@ -28,17 +27,12 @@ struct block {
     const struct layout *result;
 };
 
-static int32_t *new_list(struct graph *graph, int64_t count)
-{
-    return graph_host_memory(graph, (size_t)count * sizeof(int32_t));
-}
-
 /* Without each sample's first `skipped` rows. */
 static struct layout lay_out(struct graph *graph, const struct gpt_text *text, int64_t skipped)
 {
     struct span samples = team_share(text->team, text->samples);
-    int32_t *offsets = new_list(graph, text->samples + 1);
-    int32_t *own_offsets = new_list(graph, samples.count + 1);
+    int32_t *offsets = reserve_ids(graph, text->samples + 1);
+    int32_t *own_offsets = reserve_ids(graph, samples.count + 1);
     struct layout layout = {.offsets = offsets, .own_offsets = own_offsets};
 
     if (graph->failed)
@@ -60,12 +54,11 @@ static struct layout lay_out(struct graph *graph, const struct gpt_text *text, i
 
 /* NULL once the graph has failed. */
 static struct pass *plan_pass(struct graph *graph, const struct gpt *gpt,
-                              const struct gpt_text *text, bool reads_prefix)
+                              const struct gpt_text *text)
 {
     struct pass *pass = graph_host_memory(graph, sizeof *pass);
     struct layout whole = lay_out(graph, text, 0);
-    bool reads_all = reads_prefix || text->prefix_rows == 0;
-    struct layout read = reads_all ? whole : lay_out(graph, text, text->prefix_rows);
+    struct layout read = text->prefix_rows == 0 ? whole : lay_out(graph, text, text->prefix_rows);
 
     if (graph->failed)
         return NULL;
@@ -80,8 +73,8 @@ static struct tensor *embed_tokens(struct graph *graph, const struct pass *pass)
     const struct gpt_text *text = &pass->text;
     struct parameter *words = pass->gpt->words;
     int32_t count = text->offsets[text->samples];
-    int32_t *ids = new_list(graph, count);
-    int32_t *places = new_list(graph, count);
+    int32_t *ids = reserve_ids(graph, count);
+    int32_t *places = reserve_ids(graph, count);
     struct packing *found = graph_host_memory(graph, sizeof *found);
 
     if (graph->failed)
@@ -107,8 +100,8 @@ static struct tensor *embed_rows(struct graph *graph, const struct pass *pass)
 {
     const struct gpt_text *text = &pass->text;
     int32_t count = pass->whole.own_offsets[pass->samples.count];
-    int32_t *order = new_list(graph, count);
-    int32_t *positions = new_list(graph, count);
+    int32_t *order = reserve_ids(graph, count);
+    int32_t *positions = reserve_ids(graph, count);
     int32_t next_prefix = 0;
     int32_t next_token = (int32_t)(pass->samples.count * text->prefix_rows);
 
@@ -232,20 +225,11 @@ static struct tensor *states_at(struct graph *graph, const struct pass *pass, co
     return layer_norm(graph, chosen, &pass->gpt->final_norm);
 }
 
-struct tensor *gpt_states(struct graph *graph, const struct gpt *gpt, const struct gpt_text *text)
-{
-    const struct pass *pass = plan_pass(graph, gpt, text, true);
-
-    if (pass == NULL)
-        return graph_nothing(graph);
-    return layer_norm(graph, run_layers(graph, pass), &gpt->final_norm);
-}
-
 struct tensor *gpt_last_states(struct graph *graph, const struct gpt *gpt,
                                const struct gpt_text *text)
 {
-    const struct pass *pass = plan_pass(graph, gpt, text, false);
-    int32_t *rows = new_list(graph, text->samples);
+    const struct pass *pass = plan_pass(graph, gpt, text);
+    int32_t *rows = reserve_ids(graph, text->samples);
 
     if (pass == NULL || rows == NULL)
         return graph_nothing(graph);
@@ -281,8 +265,8 @@ struct vocabulary gpt_vocabulary(struct graph *graph, const struct gpt *gpt,
 static struct tensor *predicting_states(struct graph *graph, const struct pass *pass)
 {
     const struct gpt_text *text = &pass->text;
-    int32_t *offsets = new_list(graph, text->samples + 1);
-    int32_t *rows = new_list(graph, text->offsets[text->samples]);
+    int32_t *offsets = reserve_ids(graph, text->samples + 1);
+    int32_t *rows = reserve_ids(graph, text->offsets[text->samples]);
     int64_t count = 0;
 
     if (graph->failed)
@@ -303,8 +287,8 @@ static struct tensor *predicting_states(struct graph *graph, const struct pass *
 struct tensor *gpt_caption_loss(struct graph *graph, const struct gpt *gpt,
                                 const struct gpt_text *text, double factor, float *figure)
 {
-    const struct pass *pass = plan_pass(graph, gpt, text, false);
-    int32_t *classes = new_list(graph, text->offsets[text->samples]);
+    const struct pass *pass = plan_pass(graph, gpt, text);
+    int32_t *classes = reserve_ids(graph, text->offsets[text->samples]);
     struct targets targets = {.classes = classes, .factor = factor};
 
     if (pass == NULL || classes == NULL)

@@ -57,10 +57,7 @@ struct gpt_text {
     struct gpt_cache *cache; /* gpt_generate's: the rows that came before these */
 };
 
-/* The final norm's output at every row of this rank's samples: [rows, width]. */
-struct tensor *gpt_states(struct graph *graph, const struct gpt *gpt, const struct gpt_text *text);
-
-/* The same at each last token alone: [samples of team_share, width]. */
+/* The final norm's output at each last token: [samples of team_share, width]. */
 struct tensor *gpt_last_states(struct graph *graph, const struct gpt *gpt,
                                const struct gpt_text *text);
 

@@ -2,12 +2,14 @@
  * computes with what tests/oracle/gpt_reference.py wrote. Each logs its largest differences. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "ckpt/safetensors.h"
 #include "orchestrator/cli/cli.h"
 #include "worker/compute.h"
 #include "worker/cuda_module.h"
+#include "worker/models/arrangement.h"
 #include "worker/models/gpt/gpt.h"
 #include "worker/models/gpt/origin.h"
 #include "worker/models/values.h"
@@ -181,31 +183,71 @@ static void begin(struct probe *probe, bool training)
                   probe->prefix + own.first, own.count);
 }
 
-static int check_logits(struct probe *probe)
+/* The text with no more than the first so many tokens of each sample. It lasts for the pass. */
+static struct gpt_text cut_text(struct probe *probe, int32_t most)
+{
+    struct gpt_text text = probe->text;
+    int32_t *offsets = reserve_ids(&probe->graph, text.samples + 1);
+    int32_t *tokens = reserve_ids(&probe->graph, text.offsets[text.samples]);
+
+    if (probe->graph.failed)
+        abort();
+
+    for (int64_t i = 0; i < text.samples; i++) {
+        int32_t length = (int32_t)smaller(text.offsets[i + 1] - text.offsets[i], most);
+
+        memcpy(tokens + offsets[i], text.tokens + text.offsets[i], (size_t)length * sizeof *tokens);
+        offsets[i + 1] = offsets[i] + length;
+    }
+
+    text.offsets = offsets;
+    text.tokens = tokens;
+    return text;
+}
+
+/* expected has a row for each of a sample's prefix, and then for each of its tokens. */
+static int compare_logits_after(struct probe *probe, int32_t tokens, const float *expected,
+                                struct difference *difference)
 {
     struct graph *graph = &probe->graph;
     const struct gpt *gpt = &probe->decoder.gpt;
-    const struct gpt_text *text = &probe->text;
-    const float *expected = read_floats(probe, "logits");
-    int32_t *offsets = read_integers(probe, "offsets");
     struct span words = gpt->words->rows;
-    struct difference difference = {0};
 
-    for (int64_t i = 0; i <= text->samples; i++)
-        offsets[i] += (int32_t)(i * text->prefix_rows);
     begin(probe, false);
 
-    struct team_rows owners = team_divide_rows(graph, text->team, offsets, text->samples);
-    struct tensor *states = team_gather(graph, owners, gpt_states(graph, gpt, text), NULL);
+    struct gpt_text text = cut_text(probe, tokens);
+    struct team_rows owners = team_divide_rows(graph, text.team, NULL, text.samples);
+    struct tensor *states = team_gather(graph, owners, gpt_last_states(graph, gpt, &text), NULL);
     struct tensor *logits = dot_products(graph, states, whole_table(graph, &gpt->words->tensor));
     const float *found = values_fetch(graph, logits, probe->err);
 
     if (found == NULL)
         return -1;
 
-    for (int64_t row = 0; row < offsets[text->samples]; row++)
-        compare(&difference, found + row * words.count,
+    for (int64_t i = 0; i < text.samples; i++) {
+        int64_t first_token = probe->text.offsets[i] + (i + 1) * text.prefix_rows;
+        int64_t row = first_token + text.offsets[i + 1] - text.offsets[i] - 1;
+
+        compare(difference, found + i * words.count,
                 expected + row * gpt->shape.sizes.words + words.first, words.count);
+    }
+    return 0;
+}
+
+/* The decoder gives states only where a text ends, so each text ends at each token in turn. */
+static int check_logits(struct probe *probe)
+{
+    const int32_t *offsets = probe->text.offsets;
+    const float *expected = read_floats(probe, "logits");
+    struct difference difference = {0};
+    int64_t longest = 0;
+
+    for (int64_t i = 0; i < probe->text.samples; i++)
+        longest = larger(longest, offsets[i + 1] - offsets[i]);
+
+    for (int32_t tokens = 1; tokens <= longest; tokens++)
+        if (compare_logits_after(probe, tokens, expected, &difference) < 0)
+            return -1;
     return judge(probe, "logits", difference);
 }
 
