@@ -154,8 +154,7 @@ struct tensor *encoder_run(struct encoder *encoder)
 
     encoder->count = 0;
     buffer_truncate(&encoder->patches, 0);
-    for (int i = 0; i < TEXT_ARRAYS; i++)
-        buffer_truncate(&encoder->text[i], 0);
+    text_arrays_clear(encoder->text);
     return features;
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "worker/models/hub_config.h"
 
 #define NGAME_PREFIX "embedding_labels.encoder.transformer.0.auto_model."
 
@@ -99,9 +100,9 @@ int bert_origin_list_sources(const cJSON *options, struct stage_sources *sources
     if (folder == NULL || input_is_stage(folder))
         return 0;
     if (bert_shape_load(&shape, folder, err) < 0 ||
-        path_format(path, err, "%s/config.json", folder) < 0)
+        path_format(path, err, "%s/" HUB_CONFIG_NAME, folder) < 0)
         return -1;
-    return stage_sources_add_file(sources, "the encoder's config.json", path, err);
+    return stage_sources_add_file(sources, "the encoder's " HUB_CONFIG_NAME, path, err);
 }
 
 static int check_fit(const struct bert_shape *shape, const char *folder,

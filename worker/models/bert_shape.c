@@ -108,8 +108,8 @@ static int check_settings(const cJSON *config, const struct bert_keys *keys, str
 {
     if (cJSON_IsTrue(hub_config_setting(config, "is_decoder")))
         return pt_reject(err, "'is_decoder' is set, so this is no encoder; use another model");
-    if (hub_config_setting(config, "quantization_config") != NULL)
-        return pt_reject(err, "is for quantized weights; use the model in fp32, fp16 or bf16");
+    if (hub_config_refuse_quantized(config, err) < 0)
+        return -1;
     if (require_word(config, keys->activation, ACTIVATION, err) < 0)
         return -1;
     return require_word(config, "position_embedding_type", "absolute", err);
@@ -228,7 +228,7 @@ int bert_shape_save(const struct bert_shape *shape, const char *folder, struct p
 {
     char path[PATH_MAX];
 
-    if (path_format(path, err, "%s/config.json", folder) < 0)
+    if (path_format(path, err, "%s/" HUB_CONFIG_NAME, folder) < 0)
         return -1;
 
     cJSON *config = bert_shape_describe(shape);

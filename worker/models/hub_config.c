@@ -28,6 +28,44 @@ int hub_config_fraction(const cJSON *config, const char *key, double *value, str
     return 0;
 }
 
+static int read_number(const struct hub_number *number, void *settings, const cJSON *config,
+                       struct pt_error *err)
+{
+    void *field = (char *)settings + number->offset;
+
+    if (number->most == 0)
+        return hub_config_fraction(config, number->key, field, err);
+    return hub_config_integer(config, number->key, 1, number->most, field, err);
+}
+
+int hub_config_read_numbers(const struct hub_number *numbers, void *settings, const cJSON *config,
+                            struct pt_error *err)
+{
+    for (const struct hub_number *number = numbers; number->key != NULL; number++)
+        if (read_number(number, settings, config, err) < 0)
+            return -1;
+    return 0;
+}
+
+void hub_config_add_numbers(const struct hub_number *numbers, const void *settings, cJSON *config)
+{
+    for (const struct hub_number *number = numbers; number->key != NULL; number++) {
+        const void *field = (const char *)settings + number->offset;
+        const int64_t *integer = field;
+        const double *fraction = field;
+
+        cJSON_AddNumberToObject(config, number->key,
+                                number->most > 0 ? (double)*integer : *fraction);
+    }
+}
+
+int hub_config_refuse_quantized(const cJSON *config, struct pt_error *err)
+{
+    if (hub_config_setting(config, "quantization_config") != NULL)
+        return pt_reject(err, "is for quantized weights; use the model in fp32, fp16 or bf16");
+    return 0;
+}
+
 int hub_config_load(const char *folder, hub_config_reader *read, void *result, struct pt_error *err)
 {
     char path[PATH_MAX];

@@ -87,6 +87,12 @@ int text_arrays_add(struct buffer arrays[TEXT_ARRAYS], const int32_t *ids, int64
     return text_offsets_add(&arrays[TEXT_OFFSETS], length, err);
 }
 
+void text_arrays_clear(struct buffer arrays[TEXT_ARRAYS])
+{
+    for (int i = 0; i < TEXT_ARRAYS; i++)
+        buffer_truncate(&arrays[i], 0);
+}
+
 void text_arrays_free(struct buffer arrays[TEXT_ARRAYS])
 {
     for (int i = 0; i < TEXT_ARRAYS; i++)

@@ -37,6 +37,8 @@ int text_offsets_start(struct buffer *offsets, struct pt_error *err);
 int text_offsets_add(struct buffer *offsets, int64_t length, struct pt_error *err);
 int text_arrays_add(struct buffer arrays[TEXT_ARRAYS], const int32_t *ids, int64_t length,
                     struct pt_error *err);
+/* Makes them empty again, and keeps their room. */
+void text_arrays_clear(struct buffer arrays[TEXT_ARRAYS]);
 void text_arrays_free(struct buffer arrays[TEXT_ARRAYS]);
 
 /* One text of the arrays, which it points into. */

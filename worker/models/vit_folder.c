@@ -24,19 +24,9 @@ static int check_config(const cJSON *config, struct pt_error *err)
     if (cJSON_IsFalse(hub_config_setting(config, "qkv_bias")))
         return pt_reject(err, "'qkv_bias' is false, and ptflow's blocks have these biases; use "
                               "another model");
-    if (hub_config_setting(config, "quantization_config") != NULL)
-        return pt_reject(err, "is for quantized weights; use the model in fp32, fp16 or bf16");
+    if (hub_config_refuse_quantized(config, err) < 0)
+        return -1;
     return check_switches(config, err);
-}
-
-static int read_member(const struct vit_member *member, void *settings, const cJSON *config,
-                       struct pt_error *err)
-{
-    void *field = (char *)settings + member->offset;
-
-    if (member->most == 0)
-        return hub_config_fraction(config, member->key, field, err);
-    return hub_config_integer(config, member->key, 1, member->most, field, err);
 }
 
 /* One number, or the height and the width. */
@@ -52,14 +42,12 @@ static int read_image_size(struct image_config *image, const cJSON *size, struct
     return 0;
 }
 
-int vit_config_read(const struct vit_member *members, void *settings, struct image_config *image,
+int vit_config_read(const struct hub_number *numbers, void *settings, struct image_config *image,
                     const cJSON *config, struct pt_error *err)
 {
-    if (check_config(config, err) < 0)
+    if (check_config(config, err) < 0 ||
+        hub_config_read_numbers(numbers, settings, config, err) < 0)
         return -1;
-    for (const struct vit_member *member = members; member->key != NULL; member++)
-        if (read_member(member, settings, config, err) < 0)
-            return -1;
 
     image->mean = hub_config_setting(config, VIT_MEAN);
     image->deviation = hub_config_setting(config, VIT_DEVIATION);
@@ -73,19 +61,11 @@ static cJSON *describe_image_size(const struct image_config *image)
     return pair[0] == pair[1] ? cJSON_CreateNumber(pair[0]) : cJSON_CreateIntArray(pair, 2);
 }
 
-void vit_config_describe(const struct vit_member *members, const void *settings,
+void vit_config_describe(const struct hub_number *numbers, const void *settings,
                          const struct image_config *image, cJSON *config)
 {
     cJSON_AddItemToObjectCS(config, "image_size", describe_image_size(image));
-
-    for (const struct vit_member *member = members; member->key != NULL; member++) {
-        const void *field = (const char *)settings + member->offset;
-        const int64_t *integer = field;
-        const double *fraction = field;
-
-        cJSON_AddNumberToObject(config, member->key,
-                                member->most > 0 ? (double)*integer : *fraction);
-    }
+    hub_config_add_numbers(numbers, settings, config);
 }
 
 /* What the preprocessor makes of white, which is 1 in ptflow. Without rescaling, its users bring

@@ -16,19 +16,12 @@
 #define VIT_LARGEST_SIZE 262144
 #define VIT_LARGEST_IMAGE 16384
 
-/* A number in config.json, and its place in a model's settings. A table ends with a zeroed row. */
-struct vit_member {
-    const char *key;
-    size_t offset;
-    int64_t most; /* of an int64_t; 0 for a double that is at least 0 and below 1 */
-};
-
 /* Replaces the settings that the config gives, and the image's sides. Its mean and deviation then
  * point into the config. Refuses what would make Hugging Face compute otherwise in any model. */
-int vit_config_read(const struct vit_member *members, void *settings, struct image_config *image,
+int vit_config_read(const struct hub_number *numbers, void *settings, struct image_config *image,
                     const cJSON *config, struct pt_error *err);
 /* Adds those settings, and the image's sides, to a config. */
-void vit_config_describe(const struct vit_member *members, const void *settings,
+void vit_config_describe(const struct hub_number *numbers, const void *settings,
                          const struct image_config *image, cJSON *config);
 
 /* describe is a model's own. It refuses a config, or adds what matters of it to a JSON object. */

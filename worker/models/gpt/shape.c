@@ -18,14 +18,8 @@ const struct gpt_sizes gpt3_2700_million = {32, 2560, 32, .words = 51200, .posit
 /* What GPT2Config takes for a member that is absent. */
 static const struct gpt_sizes smallest_gpt2 = {12, 768, 12, .words = 50257, .positions = 1024};
 
-struct number_member {
-    const char *key;
-    size_t offset; /* in struct gpt_shape */
-    int64_t most;  /* of an integer; 0 for a fraction */
-};
-
 #define AT(member) offsetof(struct gpt_shape, member)
-static const struct number_member numbers[] = {
+static const struct hub_number numbers[] = {
     {"n_layer", AT(sizes.layers), GPT_MOST_LAYERS},
     {"n_embd", AT(sizes.width), LARGEST_WIDTH},
     {"n_head", AT(sizes.heads), LARGEST_WIDTH},
@@ -36,6 +30,7 @@ static const struct number_member numbers[] = {
     {"embd_pdrop", AT(embedding_dropout), 0},
     {"attn_pdrop", AT(attention_dropout), 0},
     {"resid_pdrop", AT(residual_dropout), 0},
+    {0},
 };
 
 /* The one value of each that ptflow computes, which is also its default. */
@@ -79,8 +74,8 @@ static int check_kind(const cJSON *config, struct pt_error *err)
         return pt_reject(err, "has no 'model_type'; add \"" MODEL_TYPE "\", if that is what it is");
     if (strcmp(type, MODEL_TYPE) != 0)
         return pt_reject(err, "is for a model of type '%s'; use a " MODEL_TYPE, type);
-    if (hub_config_setting(config, "quantization_config") != NULL)
-        return pt_reject(err, "is for quantized weights; use the model in fp32, fp16 or bf16");
+    if (hub_config_refuse_quantized(config, err) < 0)
+        return -1;
 
     for (size_t i = 0; i < COUNT_OF(switches); i++) {
         const cJSON *given = hub_config_setting(config, switches[i].key);
@@ -109,26 +104,13 @@ static int read_activation(struct gpt_shape *shape, const cJSON *config, struct 
                      name);
 }
 
-static int read_number(struct gpt_shape *shape, const cJSON *config,
-                       const struct number_member *member, struct pt_error *err)
-{
-    void *field = (char *)shape + member->offset;
-
-    if (member->most == 0)
-        return hub_config_fraction(config, member->key, field, err);
-    return hub_config_integer(config, member->key, 1, member->most, field, err);
-}
-
 int gpt_shape_read(struct gpt_shape *shape, const cJSON *config, struct pt_error *err)
 {
     *shape = gpt_shape_of(smallest_gpt2);
     shape->inner_width = 0;
-    if (check_kind(config, err) < 0 || read_activation(shape, config, err) < 0)
+    if (check_kind(config, err) < 0 || read_activation(shape, config, err) < 0 ||
+        hub_config_read_numbers(numbers, shape, config, err) < 0)
         return -1;
-
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (read_number(shape, config, &numbers[i], err) < 0)
-            return -1;
 
     if (shape->inner_width == 0)
         shape->inner_width = 4 * shape->sizes.width;
@@ -144,13 +126,7 @@ cJSON *gpt_shape_describe(const struct gpt_shape *shape)
 
     cJSON_AddStringToObject(config, "model_type", MODEL_TYPE);
     cJSON_AddStringToObject(config, ACTIVATION_KEY, shape->has_exact_gelu ? EXACT_GELU : TANH_GELU);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        const void *field = (const char *)shape + numbers[i].offset;
-        double value =
-            numbers[i].most == 0 ? *(const double *)field : (double)*(const int64_t *)field;
-
-        cJSON_AddNumberToObject(config, numbers[i].key, value);
-    }
+    hub_config_add_numbers(numbers, shape, config);
     return config;
 }
 

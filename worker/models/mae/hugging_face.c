@@ -24,7 +24,7 @@ static const struct mae_settings defaults = {
 
 #define AT(member) offsetof(struct mae_settings, member)
 
-static const struct vit_member members[] = {
+static const struct hub_number numbers[] = {
     {"num_channels", AT(image.channels), VIT_LARGEST_SIZE},
     {"patch_size", AT(patch_size), VIT_LARGEST_IMAGE},
     {"num_hidden_layers", AT(encoder.layers), VIT_MOST_LAYERS},
@@ -64,7 +64,7 @@ int vit_mae_read(struct mae_settings *settings, const cJSON *description, struct
 {
     *settings = defaults;
     if (check_kind(description, err) < 0 ||
-        vit_config_read(members, settings, &settings->image, description, err) < 0)
+        vit_config_read(numbers, settings, &settings->image, description, err) < 0)
         return -1;
 
     settings->decoder.norm_epsilon = settings->encoder.norm_epsilon;
@@ -79,7 +79,7 @@ static void describe_config(const struct mae_settings *settings, cJSON *config)
                          cJSON_CreateString("ViTMAEForPreTraining"));
     cJSON_AddStringToObject(config, "hidden_act", ACTIVATION);
     cJSON_AddBoolToObject(config, "norm_pix_loss", settings->normalize_pixels);
-    vit_config_describe(members, settings, &settings->image, config);
+    vit_config_describe(numbers, settings, &settings->image, config);
 }
 
 int vit_mae_describe(void *description, const cJSON *config, struct pt_error *err)

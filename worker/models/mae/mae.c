@@ -18,17 +18,17 @@ static const struct parameter_group groups[] = {
     {0},
 };
 
-static int settle(struct mae *mae, const cJSON *options, const cJSON *attributes,
+static int set_up(struct mae *mae, const cJSON *options, const cJSON *attributes,
                   struct pt_error *err)
 {
     const cJSON *description = json_member(attributes, MAE_PRETRAINED_ATTRIBUTE);
     struct mae_settings *settings = &mae->settings;
-    struct mae_settings pretrained;
+    struct mae_settings described;
+    const struct mae_settings *pretrained = description != NULL ? &described : NULL;
 
-    if (description != NULL && vit_mae_read(&pretrained, description, err) < 0)
+    if (description != NULL && vit_mae_read(&described, description, err) < 0)
         return pt_wrap(err, "inputs." MAE_PRETRAINED_ATTRIBUTE);
-    if (mae_settings_resolve(settings, options, description != NULL ? &pretrained : NULL, err) <
-            0 ||
+    if (mae_settings_resolve(settings, options, pretrained, err) < 0 ||
         image_input_create(&mae->images, &settings->image, settings->patch_size,
                            json_member(attributes, inputs[0]), err) < 0)
         return -1;
@@ -54,7 +54,7 @@ static struct model *mae_create(const cJSON *options, const cJSON *attributes,
 
     if (mae == NULL)
         return NULL;
-    if (settle(mae, options, attributes, err) < 0) {
+    if (set_up(mae, options, attributes, err) < 0) {
         mae_destroy(&mae->model);
         return NULL;
     }

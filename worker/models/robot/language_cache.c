@@ -64,8 +64,7 @@ static int list_captions(struct language_cache *cache, const struct caption_inpu
     int result = caption_add_null(format, text, err) < 0 ? -1 : add_captions(cache, text, err);
 
     for (int64_t clip = 0; result == 0 && clip < clips && fits(cache); clip++) {
-        for (int i = 0; i < TEXT_ARRAYS; i++)
-            buffer_truncate(&text[i], 0);
+        text_arrays_clear(text);
         buffer_truncate(&owners, 0);
 
         result = caption_input_read_all(captions, &clip, 1, text, &owners, err);

@@ -82,20 +82,15 @@ const struct option swin_options[] = {
     {0},
 };
 
-static void fill_in(int64_t *size, int64_t otherwise)
-{
-    if (*size == 0)
-        *size = otherwise;
-}
-
 static int complete_sizes(struct swin_sizes *sizes, const char *name, struct pt_error *err)
 {
     const struct swin_sizes *preset = &presets[options_index(preset_names, name)];
 
-    fill_in(&sizes->inner_width, sizes->width > 0 ? 4 * sizes->width : preset->inner_width);
-    fill_in(&sizes->layers, preset->layers);
-    fill_in(&sizes->width, preset->width);
-    fill_in(&sizes->heads, preset->heads);
+    sizes->inner_width =
+        given_or(sizes->inner_width, sizes->width > 0 ? 4 * sizes->width : preset->inner_width);
+    sizes->layers = given_or(sizes->layers, preset->layers);
+    sizes->width = given_or(sizes->width, preset->width);
+    sizes->heads = given_or(sizes->heads, preset->heads);
 
     if (sizes->width % sizes->heads != 0)
         return pt_reject(err,
@@ -113,8 +108,8 @@ bool swin_config_is_cosine(const struct swin_config *config)
 int swin_config_read(struct swin_config *config, const cJSON *options, struct pt_error *err)
 {
     options_fill(swin_options, options, config);
-    fill_in(&config->window_height, config->window_size);
-    fill_in(&config->window_width, config->window_size);
+    config->window_height = given_or(config->window_height, config->window_size);
+    config->window_width = given_or(config->window_width, config->window_size);
 
     if (complete_sizes(&config->encoder, config->preset, err) < 0)
         return -1;

@@ -16,25 +16,6 @@ const struct parameter_group swin_groups[] = {
     {0},
 };
 
-static struct tensor *declare_row(struct scope scope, const char *name, int64_t size,
-                                  struct initializer initializer)
-{
-    struct parameter_spec spec = {.shape = {1, {size}}, .initializer = initializer};
-
-    return &parameter_declare(scope, name, spec)->tensor;
-}
-
-static struct linear_layer declare_dense(struct scope scope, const char *name, int64_t in,
-                                         int64_t out)
-{
-    struct scope within = scope_within(scope, "%s", name);
-    struct linear_layer layer = {0};
-
-    layer.weight = declare_matrix(within, "weight", out, in, fan_in_initializer(in));
-    layer.bias = declare_row(within, "bias", out, fan_in_initializer(in));
-    return layer;
-}
-
 /* With a gain of 0 the branch adds nothing, so a block starts as the identity. */
 static struct norm_layer declare_branch_norm(struct scope scope, const char *name, int64_t width)
 {
@@ -42,8 +23,8 @@ static struct norm_layer declare_branch_norm(struct scope scope, const char *nam
     struct initializer zero = {CONSTANT, 0};
     struct norm_layer layer = {.epsilon = NORM_EPSILON};
 
-    layer.gain = declare_row(within, "weight", width, zero);
-    layer.bias = declare_row(within, "bias", width, zero);
+    layer.gain = declare_vector(within, "weight", width, zero);
+    layer.bias = declare_vector(within, "bias", width, zero);
     return layer;
 }
 
@@ -57,13 +38,13 @@ static void declare_block(struct swin_block *block, struct scope scope,
     /* The keys' bias stays at 0. Under cosine attention it would matter, but Swin V2 has none. */
     block->qkv = declare_qkv(scope, "attn.qkv", width, fan_in_initializer(width));
     if (swin_config_is_cosine(config))
-        block->log_scales = declare_row(scope, "attn.logit_scale", sizes->heads,
-                                        (struct initializer){CONSTANT, log(10)});
-    block->projection = declare_dense(scope, "attn.proj", width, width);
+        block->log_scales = declare_vector(scope, "attn.logit_scale", sizes->heads,
+                                           (struct initializer){CONSTANT, log(10)});
+    block->projection = declare_fan_in_linear(scope, "attn.proj", width, width);
     block->attention_norm = declare_branch_norm(scope, "norm1", width);
 
-    block->up = declare_dense(scope, "mlp.0", width, sizes->inner_width);
-    block->down = declare_dense(scope, "mlp.3", sizes->inner_width, width);
+    block->up = declare_fan_in_linear(scope, "mlp.0", width, sizes->inner_width);
+    block->down = declare_fan_in_linear(scope, "mlp.3", sizes->inner_width, width);
     block->output_norm = declare_branch_norm(scope, "norm2", width);
 }
 
@@ -82,7 +63,7 @@ int swin_network_declare(struct swin_network *network, struct parameters *parame
     if (network->blocks == NULL)
         return -1;
 
-    network->embedding = declare_dense(embedding, "embedding", images->patch_values, width);
+    network->embedding = declare_fan_in_linear(embedding, "embedding", images->patch_values, width);
     network->embedding_norm = declare_norm(embedding, "embedding_norm", width, NORM_EPSILON);
     network->positions = declare_table(embedding, "positions", images->rows * images->columns,
                                        width, (struct initializer){NORMAL, 0.02});

@@ -75,8 +75,7 @@ void caption_log_close(struct caption_log *log)
     output_destroy(log->file);
     text_reader_close(&log->reader);
     clip_description_free(&log->description);
-    for (int i = 0; i < TEXT_ARRAYS; i++)
-        buffer_free(&log->references[i]);
+    text_arrays_free(log->references);
     buffer_free(&log->owners);
     buffer_free(&log->caption);
     buffer_free(&log->reference);
@@ -88,8 +87,7 @@ static int read_clip(struct caption_log *log, int64_t sample, struct pt_error *e
 {
     const struct video_gpt *model = log->model;
 
-    for (int i = 0; i < TEXT_ARRAYS; i++)
-        buffer_truncate(&log->references[i], 0);
+    text_arrays_clear(log->references);
     buffer_truncate(&log->owners, 0);
 
     if (clip_description_read(&log->description, model->clips.source->set, sample, err) < 0)
@@ -111,13 +109,13 @@ static int spell(struct caption_log *log, const int32_t *tokens, int64_t length,
 
 static int add_references(struct caption_log *log, struct pt_error *err)
 {
-    const int32_t *offsets = (const int32_t *)log->references[TEXT_OFFSETS].data;
-    const int32_t *tokens = (const int32_t *)log->references[TEXT_TOKENS].data;
     bool is_exact = false;
 
-    for (size_t i = 0; i < log->owners.size / sizeof(int32_t); i++) {
+    for (int64_t i = 0; i < text_arrays_count(log->references); i++) {
+        struct text_ids reference = text_arrays_at(log->references, i);
+
         buffer_print(&log->line, "%s", i > 0 ? "," : "");
-        if (spell(log, tokens + offsets[i], offsets[i + 1] - offsets[i], &log->reference, err) < 0)
+        if (spell(log, reference.ids, reference.length, &log->reference, err) < 0)
             return -1;
         is_exact |= strcmp(buffer_text(&log->reference), buffer_text(&log->caption)) == 0;
     }

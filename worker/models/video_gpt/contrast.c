@@ -8,10 +8,7 @@ void contrast_declare(struct contrast *contrast, struct scope scope,
                       const struct contrast_shape *shape, int64_t queries, int64_t clip_width,
                       int64_t text_width)
 {
-    struct parameter_spec logarithm = {
-        .shape = {1, {1}},
-        .initializer = {CONSTANT, log(shape->temperature)},
-    };
+    const struct initializer logarithm = {CONSTANT, log(shape->temperature)};
 
     contrast->shape = *shape;
     contrast->queries = queries;
@@ -20,7 +17,7 @@ void contrast_declare(struct contrast *contrast, struct scope scope,
     contrast->text_projection = declare_linear(scope, "text_projection", text_width, shape->width,
                                                fan_in_initializer(text_width));
     contrast->temperature = (struct temperature){
-        .logarithm = &parameter_declare(scope, "log_temperature", logarithm)->tensor,
+        .logarithm = declare_vector(scope, "log_temperature", 1, logarithm),
         .least = CONTRAST_LEAST_TEMPERATURE,
         .most = CONTRAST_MOST_TEMPERATURE,
     };

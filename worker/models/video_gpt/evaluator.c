@@ -106,11 +106,9 @@ static void *create(const struct model *model, const struct evaluation_settings 
 
 static uint64_t hash_caption(const struct feed *feed, int64_t index)
 {
-    const int32_t *offsets = (const int32_t *)feed->arrays[TEXT_OFFSETS].data;
-    const int32_t *tokens = (const int32_t *)feed->arrays[TEXT_TOKENS].data;
-    size_t length = (size_t)(offsets[index + 1] - offsets[index]);
+    struct text_ids caption = text_arrays_at(feed->arrays, index);
 
-    return hash_bytes(tokens + offsets[index], length * sizeof *tokens);
+    return hash_bytes(caption.ids, (size_t)caption.length * sizeof *caption.ids);
 }
 
 /* features is this rank's share of the feed's, or NULL; captions may be zeroed. */

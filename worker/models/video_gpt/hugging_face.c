@@ -25,7 +25,7 @@ static const struct encoder_settings clip_defaults = {
 
 #define AT(member) offsetof(struct encoder_settings, member)
 
-static const struct vit_member members[] = {
+static const struct hub_number numbers[] = {
     {"patch_size", AT(patch_size), VIT_LARGEST_IMAGE},
     {"num_hidden_layers", AT(shape.blocks.layers), VIT_MOST_LAYERS},
     {"hidden_size", AT(shape.blocks.width), VIT_LARGEST_SIZE},
@@ -97,7 +97,7 @@ int pretrained_encoder_read(struct encoder_settings *settings, const cJSON *desc
     else
         return pt_reject(err, "is for a model of type '%s'; use a vit, a vit_mae or a clip", type);
 
-    if (vit_config_read(members, settings, &settings->clip.image, config, err) < 0 ||
+    if (vit_config_read(numbers, settings, &settings->clip.image, config, err) < 0 ||
         hub_config_integer(config, "num_channels", 1, VIT_LARGEST_SIZE, &channels, err) < 0)
         return -1;
     if (channels != 3)
@@ -117,7 +117,7 @@ static int describe_config(void *description, const cJSON *config, struct pt_err
                             settings.shape.norms_embedding ? CLIP_TYPE : VIT_TYPE);
     cJSON_AddStringToObject(description, "hidden_act",
                             name_activation(settings.shape.blocks.activation));
-    vit_config_describe(members, &settings, &settings.clip.image, description);
+    vit_config_describe(numbers, &settings, &settings.clip.image, description);
     return 0;
 }
 

@@ -5,7 +5,6 @@
 #include "worker/models/gpt/origin.h"
 #include "worker/models/vit_folder.h"
 
-#define INNER_RATIO 4
 #define NORM_EPSILON 1e-6
 
 enum {
@@ -108,9 +107,7 @@ struct visual_sizes {
     int64_t frames;
     int64_t image_size;
     int64_t patch_size;
-    int64_t layers;
-    int64_t width;
-    int64_t heads; /* of the abstractor too */
+    struct vit_sizes blocks; /* the abstractor has as many heads */
     int64_t queries;
 };
 
@@ -119,8 +116,8 @@ struct preset {
     const struct gpt_sizes *decoder;
 };
 
-static const struct visual_sizes tiny_visual = {4, 32, 8, 2, 64, 4, 4};
-static const struct visual_sizes base_visual = {4, 224, 16, 12, 768, 8, 128};
+static const struct visual_sizes tiny_visual = {4, 32, 8, {2, 64, 4}, 4};
+static const struct visual_sizes base_visual = {4, 224, 16, {12, 768, 8}, 128};
 static const struct gpt_sizes tiny_decoder = {.layers = 2, .width = 64, .heads = 4};
 
 static const struct preset presets[] = {
@@ -152,23 +149,26 @@ struct gpt_sizes video_gpt_usual_decoder(const cJSON *options)
     return *find_preset(read_config(options).preset)->decoder;
 }
 
+/* A size that is 0 was not given. */
+static struct vit_shape given_blocks(const struct encoder_config *given)
+{
+    return (struct vit_shape){
+        .layers = given->layers,
+        .width = given->width,
+        .heads = given->heads,
+        .inner_width = given->inner_width,
+    };
+}
+
 static struct encoder_settings new_encoder(const struct video_gpt_config *config,
                                            const struct visual_sizes *usual)
 {
-    const struct encoder_config *given = &config->encoder;
-    int64_t width = given_or(given->width, usual->width);
-    struct vit_shape blocks = {
-        .layers = given_or(given->layers, usual->layers),
-        .width = width,
-        .heads = given_or(given->heads, usual->heads),
-        .inner_width = given_or(given->inner_width, INNER_RATIO * width),
-        .norm_epsilon = NORM_EPSILON,
-        .activation = ACTIVATION_GELU,
-    };
+    struct vit_shape given = given_blocks(&config->encoder);
+    struct vit_shape blocks = vit_shape_of(&given, usual->blocks, NORM_EPSILON);
     struct encoder_settings settings = {
         .clip = config->clip,
         .patch_size = given_or(config->patch_size, usual->patch_size),
-        .shape = {.blocks = blocks, .norms_embedding = given->norms_embedding},
+        .shape = {.blocks = blocks, .norms_embedding = config->encoder.norms_embedding},
     };
 
     settings.clip.image.image_size = given_or(config->clip.image.image_size, usual->image_size);
@@ -201,7 +201,7 @@ int video_gpt_settings_resolve(struct video_gpt_settings *settings, const cJSON 
 
     settings->abstractor = config.abstractor;
     settings->abstractor.queries = given_or(config.abstractor.queries, usual->queries);
-    settings->abstractor.heads = given_or(config.abstractor.heads, usual->heads);
+    settings->abstractor.heads = given_or(config.abstractor.heads, usual->blocks.heads);
     settings->contrast = config.contrastive;
 
     if (check_heads("encoder", blocks->heads, blocks->width, err) < 0 ||
@@ -213,13 +213,7 @@ int video_gpt_settings_resolve(struct video_gpt_settings *settings, const cJSON 
 bool video_gpt_options_contradict(const cJSON *options, const struct encoder_settings *pretrained)
 {
     struct video_gpt_config config = read_config(options);
-    const struct encoder_config *given = &config.encoder;
-    struct vit_shape blocks = {
-        .layers = given->layers,
-        .width = given->width,
-        .heads = given->heads,
-        .inner_width = given->inner_width,
-    };
+    struct vit_shape blocks = given_blocks(&config.encoder);
 
     return vit_image_differs(&config.clip.image, &pretrained->clip.image) ||
            size_differs(config.patch_size, pretrained->patch_size) ||

@@ -71,8 +71,7 @@ static int encode(struct label_encoder *encoder, const struct text_input *text, 
     feed->count = places.count;
     for (int64_t i = 0; i < places.count; i++)
         encoder->samples[i] = (places.first + i) * stride;
-    for (int i = 0; i < TEXT_ARRAYS; i++)
-        buffer_truncate(&feed->arrays[i], 0);
+    text_arrays_clear(feed->arrays);
     if (text_input_read(text, feed->samples, feed->count, feed->arrays, err) < 0)
         return -1;
 

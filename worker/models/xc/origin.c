@@ -27,11 +27,11 @@ static int list_sources(const cJSON *options, struct stage_sources *sources, str
 static int survey(const cJSON *options, const struct dataset *dataset, cJSON *attributes,
                   const struct stage_job *job, struct pt_error *err)
 {
+    const cJSON *tokens = shard_set_attributes(dataset->inputs[XC_TOKENS_INPUT].set);
     struct text_format format;
     struct bert_shape shape;
 
-    if (text_format_read(&format, shard_set_attributes(dataset->inputs[XC_TOKENS_INPUT].set), err) <
-        0)
+    if (text_format_read(&format, tokens, err) < 0)
         return pt_wrap(err, "inputs.tokens");
     if (bert_origin_survey(encoder_options(options), &bert_encoder_role, &format, job, &shape,
                            err) < 0)
@@ -51,4 +51,10 @@ static int derive(struct model *model, struct graph *graph, struct reporter *rep
     return label_start_derive(xc, graph, reporter, err) < 0 ? pt_wrap(err, "model.label_start") : 0;
 }
 
-const struct origin xc_origin = {check, list_imports, list_sources, survey, derive};
+const struct origin xc_origin = {
+    .check = check,
+    .list_imports = list_imports,
+    .list_sources = list_sources,
+    .survey = survey,
+    .derive = derive,
+};

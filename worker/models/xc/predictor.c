@@ -61,8 +61,7 @@ static void destroy(void *state)
 {
     struct prediction *prediction = state;
 
-    for (int i = 0; i < FEED_ARRAYS; i++)
-        buffer_free(&prediction->batch.arrays[i]);
+    feed_free(&prediction->batch);
     name_list_free(&prediction->names);
     text_reader_close(&prediction->reader);
     free(prediction);
@@ -169,8 +168,7 @@ static int answer(void *state, struct graph *graph, struct buffer *out, struct p
         print_row(prediction, best.labels + row * top, best.scores + row * top, out);
 
     batch->count = 0;
-    for (int i = 0; i < FEED_ARRAYS; i++)
-        buffer_truncate(&batch->arrays[i], 0);
+    text_arrays_clear(batch->arrays);
     return 0;
 }
 

@@ -91,10 +91,9 @@ static void declare_head(struct xc *xc, const struct xc_config *config,
 
     if (config->bottleneck > 0) {
         struct scope scope = scope_of_file(parameters, &groups[ENCODER], "classifier");
-        struct initializer initializer = {UNIFORM, 1 / sqrt((double)width)};
 
-        xc->bottleneck.weight =
-            declare_matrix(scope, "bottleneck", config->bottleneck, width, initializer);
+        xc->bottleneck.weight = declare_matrix(scope, "bottleneck", config->bottleneck, width,
+                                               fan_in_initializer(width));
         width = config->bottleneck;
     }
 
@@ -131,11 +130,10 @@ static struct model *xc_create(const cJSON *options, const cJSON *attributes,
                                struct parameters *parameters, struct pt_error *err)
 {
     struct xc *xc = memory_allocate(1, sizeof *xc, err);
+    const cJSON *labels = json_member(attributes, inputs[XC_LABELS_INPUT]);
     struct xc_config config;
 
-    if (xc == NULL ||
-        read_label_count(json_member(attributes, inputs[XC_LABELS_INPUT]), &xc->label_count, err) <
-            0 ||
+    if (xc == NULL || read_label_count(labels, &xc->label_count, err) < 0 ||
         declare_encoder(xc, attributes, parameters, err) < 0) {
         free(xc);
         return NULL;
@@ -143,8 +141,7 @@ static struct model *xc_create(const cJSON *options, const cJSON *attributes,
 
     options_fill(xc_options, options, &config);
     xc->model.type = &xc_model;
-    xc->label_fingerprint =
-        read_label_fingerprint(json_member(attributes, inputs[XC_LABELS_INPUT]));
+    xc->label_fingerprint = read_label_fingerprint(labels);
     xc->dropout = config.dropout;
     xc->label_start = config.label_start;
     declare_head(xc, &config, parameters);
