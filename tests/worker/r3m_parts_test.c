@@ -94,7 +94,7 @@ END_TEST
 static void count_meetings(struct graph *graph, uint64_t key, int64_t clips,
                            int meetings[MOST_CLIPS][MOST_CLIPS])
 {
-    const struct contrast contrast = {.foreign = {FRAME_I, OTHER + FRAME_K}};
+    const struct pair_contrast contrast = {.foreign = {FRAME_I, OTHER + FRAME_K}};
     const struct feed feed = {.keys = &key, .count = clips};
     struct pairs pairs = pairs_draw(graph, &feed, "test", &contrast, 1);
 

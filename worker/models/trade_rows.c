@@ -8,10 +8,10 @@
 
 #include "base/memory.h"
 
-/* A rank's rows of one sample, sorted by the rank that has them in the other arrangement, and then
+/* A rank's rows of one sample, sorted by the rank that has them in the other seating, and then
  * by their number. So both ends of a parcel list its rows in the same order. */
 struct side {
-    int32_t *places; /* in the rank's own arrangement */
+    int32_t *places; /* in the rank's own seating */
     int32_t *starts; /* [ranks + 1], in places */
     int64_t rows;
 };
@@ -21,25 +21,25 @@ struct trade_plan {
     struct side to;
 };
 
-/* Where a row is in an arrangement. */
+/* Where a row is in a seating. */
 struct seat {
     int rank;
     int32_t place;
 };
 
-static void find_seats(struct arrangement arrangement, int ranks, struct seat *seats)
+static void find_seats(struct seating seating, int ranks, struct seat *seats)
 {
-    int32_t rows = arrangement.starts[ranks];
+    int32_t rows = seating.starts[ranks];
 
     for (int32_t row = 0; row < rows; row++)
         seats[row].rank = -1;
 
     for (int rank = 0; rank < ranks; rank++) {
-        for (int32_t i = arrangement.starts[rank]; i < arrangement.starts[rank + 1]; i++) {
-            int32_t row = arrangement.rows[i];
+        for (int32_t i = seating.starts[rank]; i < seating.starts[rank + 1]; i++) {
+            int32_t row = seating.rows[i];
 
             assert(row >= 0 && row < rows && seats[row].rank < 0);
-            seats[row] = (struct seat){rank, i - arrangement.starts[rank]};
+            seats[row] = (struct seat){rank, i - seating.starts[rank]};
         }
     }
 }
@@ -68,8 +68,8 @@ static int sort_side(struct side *side, const struct communicator *group, const 
     return 0;
 }
 
-struct trade_plan *trade_plan_create(const struct communicator *group, struct arrangement from,
-                                     struct arrangement to, struct pt_error *err)
+struct trade_plan *trade_plan_create(const struct communicator *group, struct seating from,
+                                     struct seating to, struct pt_error *err)
 {
     int32_t rows = from.starts[group->size];
     struct seat *before = memory_allocate(2 * (size_t)rows, sizeof *before, err);
@@ -186,7 +186,7 @@ static void swap_parcels(struct graph *graph, const struct trade *trade, char *r
     graph->failed = comm_all_to_all(group, parcels, &graph->failure) < 0;
 }
 
-static void move_rows(struct graph *graph, const struct trade *trade, const void *in, void *out)
+static void carry_out(struct graph *graph, const struct trade *trade, const void *in, void *out)
 {
     int rank = trade->group->rank;
     int64_t in_rows = trade->samples * trade->from->rows;
@@ -224,7 +224,7 @@ static void trade_backward(struct graph *graph, struct node *node)
     struct trade_node *traded = (struct trade_node *)node;
     void *gradient = graph_new_gradient(graph, traded->x);
 
-    move_rows(graph, &traded->back, node->out.gradient, gradient);
+    carry_out(graph, &traded->back, node->out.gradient, gradient);
     if (!graph->failed)
         graph_pass_gradient(graph, traded->x, gradient);
 }
@@ -250,7 +250,7 @@ struct tensor *trade_rows(struct graph *graph, struct communicator *group, struc
     traded->back.from = trade.to;
     traded->back.to = trade.from;
 
-    move_rows(graph, &trade, x->values, traded->node.out.values);
+    carry_out(graph, &trade, x->values, traded->node.out.values);
     graph_use_up(graph, x);
     return &traded->node.out;
 }

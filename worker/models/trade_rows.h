@@ -10,17 +10,17 @@
 
 /* Where the rows of one sample are. Rank r holds rows[starts[r]] up to rows[starts[r + 1] - 1], in
  * that order, and may hold none. Each of the sample's rows, numbered from 0, appears once. */
-struct arrangement {
+struct seating {
     const int32_t *rows;
     const int32_t *starts; /* [ranks + 1] */
 };
 
-/* One rank's part in going from one arrangement to another. It is made once, for any batch. */
+/* One rank's part in going from one seating to another. It is made once, for any batch. */
 struct trade_plan;
 
 /* Keeps nothing of its arguments, and calls no collective. */
-struct trade_plan *trade_plan_create(const struct communicator *group, struct arrangement from,
-                                     struct arrangement to, struct pt_error *err);
+struct trade_plan *trade_plan_create(const struct communicator *group, struct seating from,
+                                     struct seating to, struct pt_error *err);
 /* Accepts NULL. */
 void trade_plan_destroy(struct trade_plan *plan);
 

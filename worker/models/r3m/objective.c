@@ -36,14 +36,14 @@ const struct metric r3m_figures[] = {
 };
 
 /* i is nearer to j, and j to k, than i is to k, and than a frame is to another clip's. */
-static const struct contrast nearness[TIME_CONTRASTS] = {
+static const struct pair_contrast nearness[TIME_CONTRASTS] = {
     {{FRAME_I, FRAME_J}, {FRAME_I, FRAME_K}, {FRAME_I, OTHER + FRAME_I}},
     {{FRAME_J, FRAME_K}, {FRAME_I, FRAME_K}, {FRAME_J, OTHER + FRAME_J}},
 };
 
 /* From the start, a later frame does more of what the caption says than an earlier one, and than
  * another clip's. */
-static const struct contrast progress[REWARD_CONTRASTS] = {
+static const struct pair_contrast progress[REWARD_CONTRASTS] = {
     {{FRAME_0, FRAME_F}, {FRAME_0, FRAME_0}, {OTHER + FRAME_0, OTHER + FRAME_F}},
     {{FRAME_0, FRAME_J}, {FRAME_0, FRAME_I}, {OTHER + FRAME_0, OTHER + FRAME_J}},
     {{FRAME_0, FRAME_K}, {FRAME_0, FRAME_J}, {OTHER + FRAME_0, OTHER + FRAME_K}},

@@ -27,7 +27,7 @@ static void add_pair(struct pairs *pairs, struct pair pair, int64_t clip, int64_
 }
 
 /* others is [FOREIGN_PAIRS, clips]. */
-static void add_contrast(struct pairs *pairs, const struct contrast *contrast, int64_t clips,
+static void add_contrast(struct pairs *pairs, const struct pair_contrast *contrast, int64_t clips,
                          const int32_t *others)
 {
     for (int64_t clip = 0; clip < clips; clip++) {
@@ -39,7 +39,7 @@ static void add_contrast(struct pairs *pairs, const struct contrast *contrast, i
 }
 
 struct pairs pairs_draw(struct graph *graph, const struct feed *feed, const char *purpose,
-                        const struct contrast *contrasts, int64_t count)
+                        const struct pair_contrast *contrasts, int64_t count)
 {
     int64_t clips = feed->count;
     int64_t rows = count * clips * CONTRAST_PAIRS;

@@ -27,7 +27,7 @@ struct pair {
     int second;
 };
 
-struct contrast {
+struct pair_contrast {
     struct pair positive;
     struct pair rival;
     struct pair foreign; /* taken FOREIGN_PAIRS times, each with another permutation of the clips */
@@ -43,4 +43,4 @@ struct pairs {
 /* The permutations are drawn from the purpose and the feed's first key, and have no fixed point.
  * So the feed has no samples, or at least two. */
 struct pairs pairs_draw(struct graph *graph, const struct feed *feed, const char *purpose,
-                        const struct contrast *contrasts, int64_t count);
+                        const struct pair_contrast *contrasts, int64_t count);

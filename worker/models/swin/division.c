@@ -3,7 +3,7 @@
 static int plan_trade(struct trade_plan **plan, const struct communicator *group,
                       const struct windows *from, const struct windows *to, struct pt_error *err)
 {
-    *plan = trade_plan_create(group, windows_arrangement(from), windows_arrangement(to), err);
+    *plan = trade_plan_create(group, windows_seating(from), windows_seating(to), err);
     return *plan != NULL ? 0 : -1;
 }
 

@@ -115,9 +115,9 @@ void windows_free(struct windows *windows)
     *windows = (struct windows){0};
 }
 
-struct arrangement windows_arrangement(const struct windows *windows)
+struct seating windows_seating(const struct windows *windows)
 {
-    return (struct arrangement){windows->tokens, windows->rank_starts};
+    return (struct seating){windows->tokens, windows->rank_starts};
 }
 
 const struct packing *windows_pack(const struct windows *windows, struct graph *graph,

@@ -42,7 +42,7 @@ int windows_cut(struct windows *windows, const struct token_grid *grid, bool shi
 /* Also after a failed cut. */
 void windows_free(struct windows *windows);
 
-struct arrangement windows_arrangement(const struct windows *windows);
+struct seating windows_seating(const struct windows *windows);
 
 /* This rank's regions of `samples` samples, as sequences. */
 const struct packing *windows_pack(const struct windows *windows, struct graph *graph,

@@ -185,8 +185,8 @@ static int check_scenario(struct device *device, struct communicator *group,
         .to = arrange(scenario->to, group),
         .err = err,
     };
-    struct arrangement from = {trial.from.rows, trial.from.starts};
-    struct arrangement to = {trial.to.rows, trial.to.starts};
+    struct seating from = {trial.from.rows, trial.from.starts};
+    struct seating to = {trial.to.rows, trial.to.starts};
     struct trade_plan *plan = trade_plan_create(group, from, to, err);
 
     if (plan == NULL)
