@@ -8,8 +8,8 @@
 #include "tests/support/test.h"
 #include "tests/worker/clip_case.h"
 #include "tests/worker/robot_case.h"
-#include "worker/models/robot/voltron.h"
 #include "worker/models/values.h"
+#include "worker/models/voltron/voltron.h"
 #include "worker/train/batches.h"
 
 /* Of the cases with two frames. */

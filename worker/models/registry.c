@@ -2,9 +2,9 @@
 #include "worker/models/model.h"
 #include "worker/models/mpi/mpi.h"
 #include "worker/models/r3m/r3m.h"
-#include "worker/models/robot/masked.h"
 #include "worker/models/swin/swin.h"
 #include "worker/models/video_gpt/video_gpt.h"
+#include "worker/models/voltron/masked.h"
 #include "worker/models/xc/xc.h"
 
 const struct option_variant *const model_types[] = {

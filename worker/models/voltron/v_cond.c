@@ -1,5 +1,5 @@
 /* V-Cond: fills in the hidden patches of one frame, given its clip's caption. */
-#include "worker/models/robot/voltron.h"
+#include "worker/models/voltron/voltron.h"
 
 static const struct metric metrics[] = {RECONSTRUCTION_METRIC, {0}};
 

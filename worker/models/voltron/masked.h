@@ -1,4 +1,4 @@
-/* worker/models/robot/masked.h - the four of Voltron's models that fill in hidden patches. */
+/* worker/models/voltron/masked.h - the four of Voltron's models that fill in hidden patches. */
 #pragma once
 
 #include "worker/models/masking.h"

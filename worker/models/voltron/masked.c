@@ -1,4 +1,4 @@
-#include "worker/models/robot/masked.h"
+#include "worker/models/voltron/masked.h"
 
 #include "worker/models/values.h"
 

@@ -1,4 +1,4 @@
-#include "worker/models/robot/voltron.h"
+#include "worker/models/voltron/voltron.h"
 
 #include "worker/models/arrangement.h"
 

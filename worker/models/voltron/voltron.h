@@ -1,4 +1,4 @@
-/* worker/models/robot/voltron.h - the network of V-Cond, V-Dual and V-Gen (Karamcheti et al.,
+/* worker/models/voltron/voltron.h - the network of V-Cond, V-Dual and V-Gen (Karamcheti et al.,
  * arXiv:2302.12766).
  *
  * An encoder sees the visible patches of one or two frames, and a caption. A decoder gets only the
@@ -7,8 +7,8 @@
 #pragma once
 
 #include "worker/models/robot/blocks.h"
-#include "worker/models/robot/masked.h"
 #include "worker/models/robot/patches.h"
+#include "worker/models/voltron/masked.h"
 
 #define VOLTRON_DECODER_FILE "decoder"
 

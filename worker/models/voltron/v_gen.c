@@ -1,7 +1,7 @@
 /* V-Gen: V-Dual, whose decoder also writes the caption for the examples whose encoder got none. */
 #include "base/memory.h"
 #include "worker/models/arrangement.h"
-#include "worker/models/robot/voltron.h"
+#include "worker/models/voltron/voltron.h"
 
 struct v_gen_config {
     struct masked_config masked;

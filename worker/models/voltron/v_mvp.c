@@ -2,7 +2,7 @@
  * network is mae's, so its export is a ViTMAEForPreTraining. */
 #include "worker/models/mae/hugging_face.h"
 #include "worker/models/mae/network.h"
-#include "worker/models/robot/masked.h"
+#include "worker/models/voltron/masked.h"
 
 struct v_mvp {
     struct masked masked;

@@ -1,6 +1,6 @@
 /* V-Dual: V-Cond on two frames, one from a clip's start and a later one, under the same mask. */
 #include "base/memory.h"
-#include "worker/models/robot/voltron.h"
+#include "worker/models/voltron/voltron.h"
 
 static const struct metric metrics[] = {DUAL_METRICS, {0}};
 
