@@ -10,6 +10,10 @@ function(cpu_kernel_set name)
     target_sources(engine PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
 endfunction()
 
+# Clang vectorises a float maximum only where there can be no NaN, so it leaves one loop scalar.
+set_source_files_properties(engine/cpu/kernels/cross_entropy.c PROPERTIES
+    COMPILE_OPTIONS $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+
 cpu_kernel_set(baseline)
 if(ptflow_x86)
     cpu_kernel_set(avx2 -mavx2 -mfma)

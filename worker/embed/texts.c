@@ -14,8 +14,8 @@ enum {
 };
 
 static const struct table_column columns[COLUMN_COUNT] = {
-    [COLUMN_NAME] = {"name", {"image", "video", "file", "file_name", "path"}},
-    [COLUMN_TEXT] = {"text", {"caption", "instruction", "label"}},
+    [COLUMN_NAME] = {"name", .fallbacks = {"image", "video", "file", "file_name", "path"}},
+    [COLUMN_TEXT] = {"text", .fallbacks = {"caption", "instruction", "label"}},
 };
 
 const char *text_config_option(const struct text_config *config)

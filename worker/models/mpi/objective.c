@@ -21,7 +21,7 @@ const struct metric mpi_figures[] = {
     [BOX_LOSS] = {"box_loss", .lower_is_better = true},
     [CONTRASTIVE_LOSS] = {"contrastive_loss", .lower_is_better = true},
     [BOX_IOU] = {"box_iou", .is_headline = true},
-    [CONTRASTIVE_ACCURACY] = {"contrastive_accuracy"},
+    [CONTRASTIVE_ACCURACY] = {"contrastive_accuracy", .lower_is_better = false},
     {0},
 };
 
