@@ -36,6 +36,8 @@ struct option {
     const char *key;
     size_t offset;
     const char *help; /* whole sentences */
+    /* All that a string may be; ends with NULL. */
+    const char *const *choices;
     enum option_type type;
 
     bool required;
@@ -49,8 +51,6 @@ struct option {
     bool is_word;
     /* A string that may also be given as a list, which it then spells in JSON. */
     bool may_be_list;
-    /* All that a string may be; ends with NULL. */
-    const char *const *choices;
 
     /* Integers, reals and ranges; inclusive unless below_max. Both zero for no bounds. */
     bool below_max;

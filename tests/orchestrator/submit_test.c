@@ -44,10 +44,12 @@ START_TEST(dry_run_until_and_force_choose_what_runs)
     ck_assert(!path_exists("runs/r/b"));
     expect(PTFLOW("submit", "r.json", "--dry-run", "--set", "a.label=new"), 0, "label changed");
 
-    test_write_text("runs/r/a/stale", "");
+    test_write_text("runs/r/a/mine", "");
+    expect(PTFLOW("submit", "r.json", "--force", "a"), 2, "mine");
+    ck_assert_int_eq(remove("runs/r/a/mine"), 0);
+
     expect(PTFLOW("submit", "r.json", "--force", "a"), 0, "b: done");
     expect_file("runs/r/a/rank-0.txt", "attempt 2");
-    ck_assert(!path_exists("runs/r/a/stale"));
 }
 END_TEST
 
