@@ -63,6 +63,11 @@ static int begin_run(struct run_state *state, const struct event *event, struct 
     return state->stages == NULL ? -1 : agenda_open(&state->agenda, facts->stages, err);
 }
 
+static bool has_work(const struct stage_facts *plan)
+{
+    return plan->verdict != PLAN_CACHED && plan->verdict != PLAN_LEFT_OUT;
+}
+
 static bool fits_run(const struct run_state *state, const struct stage_facts *plan)
 {
     for (int i = 0; i < plan->needs.count; i++)
@@ -72,7 +77,7 @@ static bool fits_run(const struct run_state *state, const struct stage_facts *pl
     return state->stage_count < state->facts.stages && plan->ranks >= 0 &&
            plan->ranks <= STATE_MOST_RANKS && plan->earlier_attempts < INT_MAX / 2 &&
            plan->rank_step >= 0 && plan->rank_multiple >= 0 && plan->rank_multiple <= plan->ranks &&
-           (plan->ranks > 0 || plan->verdict == PLAN_CACHED || plan->verdict == PLAN_LEFT_OUT);
+           (plan->ranks > 0 || !has_work(plan));
 }
 
 static int add_stage(struct run_state *state, const struct event *event, struct pt_error *err)
@@ -274,6 +279,8 @@ static int apply_to_stage(struct run_state *state, const struct event *event,
 
     if (stage == NULL)
         return pt_fail(err, "the run has no stage '%s'", event->stage);
+    if (!has_work(&stage->plan))
+        return pt_fail(err, "stage '%s' has no work in this run", event->stage);
 
     agenda_make_current(state, stage);
     if (stage->phase == PHASE_RUNNING)
