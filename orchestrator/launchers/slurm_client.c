@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 
 #define ANSWER_DEADLINE_S 30
@@ -331,4 +332,9 @@ char *slurm_next_line(char **rest)
     while (line != NULL && *line == '\0')
         line = strsep(rest, "\n");
     return line;
+}
+
+int slurm_leading_count(const char *text)
+{
+    return (int)smaller(larger(strtoll(text, NULL, 10), 0), INT_MAX);
 }

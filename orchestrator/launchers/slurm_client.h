@@ -45,3 +45,5 @@ const char *slurm_skip_prefixes(const char *line);
 
 /* Cuts the next line that is not empty off *rest. NULL at the end, and if *rest is NULL. */
 char *slurm_next_line(char **rest);
+/* The number that text starts with, or 0, held within 0 and INT_MAX. */
+int slurm_leading_count(const char *text);

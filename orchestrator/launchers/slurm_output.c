@@ -72,7 +72,7 @@ static void parse_ending(const char *ending, struct report *death)
 {
     death->kind = REPORT_EXITED;
     if (text_starts_with(ending, EXIT_PREFIX)) {
-        death->status = (int)strtol(ending + strlen(EXIT_PREFIX), NULL, 10);
+        death->status = slurm_leading_count(ending + strlen(EXIT_PREFIX));
         return;
     }
 
@@ -95,7 +95,7 @@ static bool parse_death(const char *text, struct report *death)
         return false;
 
     snprintf(death->host, sizeof death->host, "%.*s", (int)(tasks - text), text);
-    death->rank = (int)strtol(tasks + strcspn(tasks, "0123456789"), NULL, 10);
+    death->rank = slurm_leading_count(tasks + strcspn(tasks, "0123456789"));
     parse_ending(ending + 2, death);
     return true;
 }

@@ -97,7 +97,7 @@ static void parse_job(char *line, struct slurm_job *job)
     job->limit_s = parse_duration_s(next_field(&line));
     snprintf(job->partition, sizeof job->partition, "%s", next_field(&line));
     job->gpus_per_node = count_gpus(next_field(&line), NULL);
-    job->node_count = (int)strtol(next_field(&line), NULL, 10);
+    job->node_count = slurm_leading_count(next_field(&line));
     snprintf(job->nodes, sizeof job->nodes, "%s", next_field(&line));
     snprintf(job->reason, sizeof job->reason, "%s", next_field(&line));
 }
