@@ -3,6 +3,7 @@ project(ptflow VERSION 0.1.0 LANGUAGES C)
 
 option(PTFLOW_WERROR "Treat warnings as errors" OFF)
 option(PTFLOW_SANITIZE "Build with ASan and UBSan" OFF)
+option(PTFLOW_FUZZ "Build the libFuzzer targets, with clang; see scripts/fuzz" OFF)
 option(PTFLOW_CUDA "Build the CUDA module when nvcc is there" ON)
 option(PTFLOW_VIDEO "Build the video module when FFmpeg's libraries are there" ON)
 option(PTFLOW_TESTS "Build the tests" ON)

@@ -32,6 +32,12 @@ add_compile_options(
     "$<$<COMPILE_LANGUAGE:C,CXX>:${ptflow_warnings}>"
     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 
+if(PTFLOW_FUZZ)
+    set(PTFLOW_SANITIZE ON)
+    set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -gline-tables-only")
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(PTFLOW_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers}>")
