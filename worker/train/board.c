@@ -30,7 +30,7 @@ static const char *const groups[BOARD_SERIES_COUNT] = {
 
 /* ---- Going back ---- */
 
-struct history {
+struct forerunners {
     const char *folder;
     int64_t newest_stamp; /* 0 without a file */
 };
@@ -57,24 +57,24 @@ static int locate(char path[PATH_MAX], const char *folder, int64_t stamp, struct
 
 static int note_file(void *context, const char *name, struct pt_error *err)
 {
-    struct history *history = context;
+    struct forerunners *old = context;
 
     (void)err;
-    history->newest_stamp = larger(history->newest_stamp, stamp_of(name));
+    old->newest_stamp = larger(old->newest_stamp, stamp_of(name));
     return 0;
 }
 
 /* An empty file takes its place, so a rank that still has it open writes to one without a name. */
 static int empty_if_old(void *context, const char *name, struct pt_error *err)
 {
-    const struct history *history = context;
+    const struct forerunners *old = context;
     int64_t stamp = stamp_of(name);
     char path[PATH_MAX];
     struct stat status;
 
-    if (stamp == 0 || stamp > history->newest_stamp)
+    if (stamp == 0 || stamp > old->newest_stamp)
         return 0;
-    if (locate(path, history->folder, stamp, err) < 0)
+    if (locate(path, old->folder, stamp, err) < 0)
         return -1;
     return stat(path, &status) == 0 && status.st_size == 0 ? 0 : output_save(path, "", 0, err);
 }
@@ -140,14 +140,13 @@ static int copy_block(void *context, const void *data, size_t size, struct pt_er
     return 0;
 }
 
-static int copy_history(const struct history *history, struct copying *copying,
-                        struct pt_error *err)
+static int copy_newest(const struct forerunners *old, struct copying *copying, struct pt_error *err)
 {
     char path[PATH_MAX];
 
-    if (history->newest_stamp == 0)
+    if (old->newest_stamp == 0)
         return 0;
-    if (locate(path, history->folder, history->newest_stamp, err) < 0)
+    if (locate(path, old->folder, old->newest_stamp, err) < 0)
         return -1;
     return file_visit(path, copy_block, copying, err);
 }
@@ -167,13 +166,13 @@ static int write_header(struct output *file, struct pt_error *err)
 }
 
 /* The file appears whole, so the newest one always has all that its forerunners had. */
-static int open_successor(struct board *board, const struct history *history, const char *path,
+static int open_successor(struct board *board, const struct forerunners *old, const char *path,
                           int64_t step, struct pt_error *err)
 {
     struct copying copying = {step, board->last_steps, .copy = output_create(path, err)};
 
     if (copying.copy != NULL && write_header(copying.copy, err) == 0 &&
-        copy_history(history, &copying, err) == 0 && output_finish(copying.copy, err) == 0)
+        copy_newest(old, &copying, err) == 0 && output_finish(copying.copy, err) == 0)
         board->file = output_continue(path, output_size(copying.copy), err);
 
     output_destroy(copying.copy);
@@ -183,20 +182,19 @@ static int open_successor(struct board *board, const struct history *history, co
 
 int board_rewind(struct board *board, const char *folder, int64_t step, struct pt_error *err)
 {
-    struct history history = {.folder = folder};
+    struct forerunners old = {.folder = folder};
     char path[PATH_MAX];
 
     board_close(board);
-    if (folder_visit(folder, note_file, &history, err) < 0)
+    if (folder_visit(folder, note_file, &old, err) < 0)
         return -1;
 
     /* Readers go by the order of names, and this machine's clock may be behind the last one's. */
-    int64_t stamp = larger((int64_t)(1e6 * machine_date_s()), history.newest_stamp + 1);
+    int64_t stamp = larger((int64_t)(1e6 * machine_date_s()), old.newest_stamp + 1);
 
-    if (locate(path, folder, stamp, err) < 0 ||
-        open_successor(board, &history, path, step, err) < 0)
+    if (locate(path, folder, stamp, err) < 0 || open_successor(board, &old, path, step, err) < 0)
         return -1;
-    return folder_visit(folder, empty_if_old, &history, err);
+    return folder_visit(folder, empty_if_old, &old, err);
 }
 
 /* ---- Going on ---- */
