@@ -1,5 +1,6 @@
 #include "orchestrator/line_reader.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ void line_reader_close(struct line_reader *reader)
     free(reader->line);
 }
 
-int line_reader_next(struct line_reader *reader, struct pt_error *err)
+static int read_line(struct line_reader *reader, bool needs_newline, struct pt_error *err)
 {
     if (reader->file == NULL)
         return 0;
@@ -38,13 +39,23 @@ int line_reader_next(struct line_reader *reader, struct pt_error *err)
 
     if (size < 0 && !feof(reader->file))
         return pt_fail_errno(err, "cannot read %s", reader->path);
-    if (size <= 0 || reader->line[size - 1] != '\n')
+    if (size <= 0 || (needs_newline && reader->line[size - 1] != '\n'))
         return 0;
 
     reader->size = (size_t)size;
     reader->next.offset += size;
     reader->next.lines++;
     return 1;
+}
+
+int line_reader_next(struct line_reader *reader, struct pt_error *err)
+{
+    return read_line(reader, true, err);
+}
+
+int line_reader_next_or_rest(struct line_reader *reader, struct pt_error *err)
+{
+    return read_line(reader, false, err);
 }
 
 int line_reader_go_back(struct line_reader *reader, struct line_place place, struct pt_error *err)

@@ -28,4 +28,6 @@ void line_reader_close(struct line_reader *reader);
 
 /* Returns 1, or 0 at the end or at a torn line, or -1. */
 int line_reader_next(struct line_reader *reader, struct pt_error *err);
+/* Likewise, but a last line counts without its newline, as a user's program may leave it. */
+int line_reader_next_or_rest(struct line_reader *reader, struct pt_error *err);
 int line_reader_go_back(struct line_reader *reader, struct line_place place, struct pt_error *err);

@@ -45,8 +45,10 @@ static int add_readings(struct curve_set *set, const struct readings *readings,
     double step = readings->step;
     int index = -1;
 
-    if (step != floor(step) || step < 0 || step > (double)CURVE_LAST_STEP)
+    if (step != floor(step) || step < 0 || step > (double)CURVE_LAST_STEP) {
+        set->stepless_lines++;
         return 0;
+    }
 
     for (int i = 0; i < readings->count; i++) {
         const struct reading *reading = &readings->list[i];
@@ -67,10 +69,13 @@ static int add_line(struct curve_set *set, const char *line, struct pt_error *er
 {
     struct readings readings;
 
+    if (line[strspn(line, " \t\r\n")] == '\0')
+        return 0;
     if (readings_parse(&readings, line))
         return add_readings(set, &readings, err);
 
-    set->damaged_lines++;
+    /* Without its newline, it may be on its way. */
+    set->damaged_lines += strchr(line, '\n') != NULL;
     return 0;
 }
 
@@ -79,7 +84,7 @@ int curve_set_read(struct curve_set *set, const char *path, struct pt_error *err
     struct line_reader reader;
     int result = line_reader_open(&reader, path, err);
 
-    while (result == 0 && (result = line_reader_next(&reader, err)) > 0)
+    while (result == 0 && (result = line_reader_next_or_rest(&reader, err)) > 0)
         result = add_line(set, reader.line, err);
 
     line_reader_close(&reader);

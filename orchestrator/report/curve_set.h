@@ -14,6 +14,7 @@ struct curve_set {
     int count;
     bool is_overfull; /* the file has more */
     int64_t damaged_lines;
+    int64_t stepless_lines; /* sound, but their step is missing or no whole number */
 };
 
 /* What was read before a failure stays. */

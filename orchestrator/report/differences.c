@@ -112,8 +112,16 @@ void differences_print(struct buffer *out, const struct views *views)
     if (views->count < 2)
         return;
 
-    for (int i = 0; i < views->count; i++)
-        stages[i] = json_member(views->runs[i].recipe, "stages");
+    for (int i = 0; i < views->count; i++) {
+        const struct run_view *view = &views->runs[i];
+
+        if (view->recipe == NULL) {
+            html_print(out, "<p class='note'>Options cannot be compared: %s</p>\n",
+                       view->recipe_error.text);
+            return;
+        }
+        stages[i] = json_member(view->recipe, "stages");
+    }
     compare_members(&comparison, stages);
 
     if (comparison.count > 0)

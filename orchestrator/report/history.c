@@ -30,15 +30,21 @@ const struct past *history_of(const struct history *history, const struct stage_
     return past != NULL ? past : &none;
 }
 
+static void forget(struct past *past)
+{
+    buffer_free(&past->incidents);
+    *past = (struct past){0};
+}
+
 static int open_past(struct history *history, const struct stage_facts *plan, struct pt_error *err)
 {
     struct past *past = lookup_find(&history->pasts, plan->key);
 
     if (past != NULL) {
-        if (plan->verdict == PLAN_FORCED) {
-            buffer_free(&past->incidents);
-            *past = (struct past){0};
-        }
+        /* What was finished is run again only if the store has lost it. */
+        if (plan->verdict == PLAN_FORCED || (plan->verdict == PLAN_RUN && past->is_finished))
+            forget(past);
+        past->is_finished |= plan->verdict == PLAN_CACHED;
         return 0;
     }
 
@@ -153,10 +159,14 @@ static int observe(struct retracing *retracing, const struct event *event, struc
 
     const struct stage_state *stage = state_find(state, event->stage);
 
-    if (stage == NULL || stage->phase != PHASE_RUNNING)
+    if (stage == NULL)
         return 0;
 
     struct past *past = lookup_find(&retracing->history->pasts, stage->plan.key);
+
+    past->is_finished |= event->type == EVENT_FINISHED || event->type == EVENT_FOUND;
+    if (stage->phase != PHASE_RUNNING)
+        return 0;
 
     if (event->type == EVENT_LAUNCHED)
         past->launched_s = event->time_s;

@@ -28,6 +28,7 @@ struct incident {
 struct past {
     struct buffer incidents; /* of struct incident, oldest first */
     double worked_s;         /* in attempts that have ended */
+    bool is_finished;
 
     /* Of the latest attempt. */
     int attempt;

@@ -36,7 +36,7 @@ static void print_row(struct listing *listing, const struct run_view *view, cons
 static void list_stage(struct listing *listing, const struct run_view *view,
                        const struct stage_state *stage)
 {
-    const struct past *past = history_of(&view->history, stage);
+    const struct past *past = view_own_past(view, stage);
     size_t count = past_count(past);
     size_t first = count > MOST_OF_STAGE ? count - MOST_OF_STAGE : 0;
 

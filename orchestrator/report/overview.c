@@ -19,7 +19,7 @@ static struct totals add_up(const struct run_view *view)
 
     for (int i = 0; i < view->state.stage_count; i++) {
         const struct stage_state *stage = &view->state.stages[i];
-        const struct past *past = history_of(&view->history, stage);
+        const struct past *past = view_own_past(view, stage);
 
         totals.wanted += stage->phase != PHASE_LEFT_OUT;
         totals.done += stage->phase == PHASE_DONE;

@@ -24,24 +24,29 @@
 
 static const struct image_reading reading = {.most_pixels = 1 << 26};
 
-static int note_step(void *context, const char *name, struct pt_error *err)
-{
-    char *end = NULL;
+/* What a file's name says. */
+struct picture {
+    int64_t step;
+    int digits; /* a user's program may pad them with zeros */
+};
 
+static int note_picture(void *context, const char *name, struct pt_error *err)
+{
     if (!text_starts_with(name, PREFIX))
         return 0;
 
-    int64_t step = strtoll(name + strlen(PREFIX), &end, 10);
+    const char *number = name + strlen(PREFIX);
+    struct picture picture = {strtoll(number, NULL, 10), (int)strspn(number, "0123456789")};
 
-    if (end > name + strlen(PREFIX) && strcmp(end, ".png") == 0)
-        buffer_append(context, &step, sizeof step);
+    if (picture.digits > 0 && strcmp(number + picture.digits, ".png") == 0)
+        buffer_append(context, &picture, sizeof picture);
     return buffer_check(context, err);
 }
 
 static int compare_steps(const void *first, const void *second)
 {
-    int64_t a = *(const int64_t *)first;
-    int64_t b = *(const int64_t *)second;
+    int64_t a = ((const struct picture *)first)->step;
+    int64_t b = ((const struct picture *)second)->step;
 
     return (a > b) - (a < b);
 }
@@ -97,48 +102,50 @@ static void print_image(struct buffer *out, const struct buffer *file, int64_t s
     html_print(out, "'></figure>\n");
 }
 
-static void print_picture(struct buffer *out, const char *folder, int64_t step)
+static void print_picture(struct buffer *out, const char *folder, struct picture picture)
 {
     struct buffer file = {0};
     char path[PATH_MAX];
     struct pt_error err;
 
-    if (path_format(path, &err, "%s/" PREFIX "%" PRId64 ".png", folder, step) == 0 &&
+    if (path_format(path, &err, "%s/" PREFIX "%0*" PRId64 ".png", folder, picture.digits,
+                    picture.step) == 0 &&
         load(path, &file, &err) == 0)
-        print_image(out, &file, step);
+        print_image(out, &file, picture.step);
     else
         html_note(out, err.text);
     buffer_free(&file);
 }
 
-static void print_selection(struct buffer *out, const char *folder, int64_t *steps, int64_t count)
+static void print_selection(struct buffer *out, const char *folder, struct picture *pictures,
+                            int64_t count)
 {
     int64_t shown = smaller(count, MOST_PICTURES);
 
-    qsort(steps, (size_t)count, sizeof *steps, compare_steps);
+    qsort(pictures, (size_t)count, sizeof *pictures, compare_steps);
     html_print(out, "<small>%g of %g</small></h3><div class='gallery'>\n", (double)shown,
                (double)count);
     for (int64_t i = 0; i < shown; i++)
-        print_picture(out, folder, steps[i * (count - 1) / larger(shown - 1, 1)]);
+        print_picture(out, folder, pictures[i * (count - 1) / larger(shown - 1, 1)]);
     html_print(out, "</div>");
 }
 
 static void print_stage(struct buffer *out, const struct views *views, const struct run_view *view,
                         const char *stage, const char *folder)
 {
-    struct buffer steps = {0};
+    struct buffer pictures = {0};
     struct pt_error err;
 
-    if (folder_visit(folder, note_step, &steps, &err) < 0) {
+    if (folder_visit(folder, note_picture, &pictures, &err) < 0) {
         html_note(out, err.text);
-    } else if (steps.size > 0) {
+    } else if (pictures.size > 0) {
         html_print(out, "<div class='card padded'><h3>%s", stage);
         view_print_tag(out, views, view);
-        print_selection(out, folder, (int64_t *)steps.data,
-                        (int64_t)(steps.size / sizeof(int64_t)));
+        print_selection(out, folder, (struct picture *)pictures.data,
+                        (int64_t)(pictures.size / sizeof(struct picture)));
         html_print(out, "</div>\n");
     }
-    buffer_free(&steps);
+    buffer_free(&pictures);
 }
 
 void pictures_print(struct buffer *out, const struct views *views)

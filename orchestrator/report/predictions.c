@@ -92,7 +92,7 @@ static int print_captions(struct buffer *out, const char *path, const struct run
     (void)view;
     (void)stage;
     while (found > 0 && reader.next.lines < MOST_CAPTIONS &&
-           (found = line_reader_next(&reader, err)) > 0) {
+           (found = line_reader_next_or_rest(&reader, err)) > 0) {
         cJSON *record = json_parse(reader.line, reader.size, path, &ignored);
 
         if (json_member(record, "caption") != NULL) {

@@ -52,7 +52,7 @@ static const struct figure {
     {"steps", NULL, PLACE_NOWHERE, false},
 };
 
-struct board {
+struct panel {
     struct buffer *out;
     const struct views *views;
     int left_out; /* stages */
@@ -73,36 +73,41 @@ static bool find_source(char path[PATH_MAX], const struct run_view *view, const 
            view_find(path, view, stage, "progress.jsonl");
 }
 
-static void read_source(struct board *board, enum source source, int run)
+static void read_source(struct panel *panel, enum source source, int run)
 {
-    struct curve_set *set = &board->sets[source][run];
+    struct curve_set *set = &panel->sets[source][run];
     char path[PATH_MAX];
     struct pt_error err;
 
-    if (!find_source(path, &board->views->runs[run], board->stage, source))
+    if (!find_source(path, &panel->views->runs[run], panel->stage, source))
         return;
 
     if (curve_set_read(set, path, &err) < 0)
-        html_note(&board->notes, err.text);
+        html_note(&panel->notes, err.text);
     if (set->damaged_lines > 0)
-        html_print(&board->notes, "<p class='note'>%s: lines that could not be read: %g.</p>\n",
+        html_print(&panel->notes, "<p class='note'>%s: lines that could not be read: %g.</p>\n",
                    path, (double)set->damaged_lines);
+    if (set->count == 0 && set->stepless_lines > 0)
+        html_print(&panel->notes,
+                   "<p class='note'>%s: a chart needs lines with a whole number as their "
+                   "<code>step</code>.</p>\n",
+                   path);
     if (set->is_overfull)
-        html_print(&board->notes, "<p class='note'>%s: only its first %d figures are drawn.</p>\n",
+        html_print(&panel->notes, "<p class='note'>%s: only its first %d figures are drawn.</p>\n",
                    path, CURVE_SET_CAPACITY);
 }
 
 /* False when there is no curve. */
-static bool read_stage(struct board *board)
+static bool read_stage(struct panel *panel)
 {
     double first = INFINITY;
     double last = 0;
 
     for (int source = 0; source < SOURCES; source++) {
-        for (int run = 0; run < board->views->count; run++) {
-            const struct curve_set *set = &board->sets[source][run];
+        for (int run = 0; run < panel->views->count; run++) {
+            const struct curve_set *set = &panel->sets[source][run];
 
-            read_source(board, source, run);
+            read_source(panel, source, run);
             for (int i = 0; i < set->count; i++) {
                 first = fmin(first, (double)set->curves[i]->first_step);
                 last = fmax(last, (double)set->curves[i]->last_step);
@@ -112,7 +117,7 @@ static bool read_stage(struct board *board)
 
     if (first > last)
         return false;
-    board->steps = axis_of_steps(first, last);
+    panel->steps = axis_of_steps(first, last);
     return true;
 }
 
@@ -146,28 +151,28 @@ static struct figure figure_of(const struct curve_set *set, int index, enum sour
 }
 
 /* Prints nothing unless run is the first to have the figure. Returns how many it printed. */
-static int print_chart(struct buffer *out, const struct board *board, enum source source, int run,
+static int print_chart(struct buffer *out, const struct panel *panel, enum source source, int run,
                        const struct figure *figure)
 {
     struct trace traces[PAGE_MOST_RUNS];
     char title[2 * READING_NAME_BYTES];
     struct chart chart = {
         .title = title,
-        .steps = &board->steps,
+        .steps = &panel->steps,
         .traces = traces,
         .starts_at_zero = figure->starts_at_zero,
         .is_large = figure == &figures[0],
     };
 
-    for (int i = 0; i < board->views->count; i++) {
-        const struct run_view *view = &board->views->runs[i];
-        const struct curve *curve = curve_set_find(&board->sets[source][i], figure->name);
+    for (int i = 0; i < panel->views->count; i++) {
+        const struct run_view *view = &panel->views->runs[i];
+        const struct curve *curve = curve_set_find(&panel->sets[source][i], figure->name);
 
         if (curve != NULL)
             traces[chart.trace_count++] = (struct trace){
-                view, curve, history_of(&view->history, state_find(&view->state, board->stage))};
+                view, curve, history_of(&view->history, state_find(&view->state, panel->stage))};
     }
-    if (chart.trace_count == 0 || traces[0].view != &board->views->runs[run])
+    if (chart.trace_count == 0 || traces[0].view != &panel->views->runs[run])
         return 0;
 
     snprintf(title, sizeof title, "%s%s", source == SOURCE_VALIDATION ? "Validation " : "",
@@ -177,39 +182,45 @@ static int print_chart(struct buffer *out, const struct board *board, enum sourc
 }
 
 /* Returns the number of charts. */
-static int print_place(struct buffer *out, const struct board *board, enum place place)
+static int print_place(struct buffer *out, const struct panel *panel, enum place place)
 {
     int count = 0;
 
     for (int source = 0; source < SOURCES; source++) {
-        for (int run = 0; run < board->views->count; run++) {
-            const struct curve_set *set = &board->sets[source][run];
+        for (int run = 0; run < panel->views->count; run++) {
+            const struct curve_set *set = &panel->sets[source][run];
 
             for (int i = 0; i < set->count; i++) {
                 struct figure figure = figure_of(set, i, source);
 
                 if (figure.place == place)
-                    count += print_chart(out, board, source, run, &figure);
+                    count += print_chart(out, panel, source, run, &figure);
             }
         }
     }
     return count;
 }
 
-static void print_charts(struct board *board)
+static void print_charts(struct panel *panel)
 {
-    struct buffer *out = board->out;
+    struct buffer *out = panel->out;
+    struct buffer open = {0};
     struct buffer folded = {0};
 
-    html_print(out, "<h3>%s<small>by step</small></h3>\n<div class='charts'>\n", board->stage);
     for (const struct figure *figure = figures; figure->place == PLACE_FIRST; figure++)
-        for (int run = 0; run < board->views->count; run++)
-            print_chart(out, board, SOURCE_STEPS, run, figure);
-    print_place(out, board, PLACE_OPEN);
+        for (int run = 0; run < panel->views->count; run++)
+            print_chart(&open, panel, SOURCE_STEPS, run, figure);
+    print_place(&open, panel, PLACE_OPEN);
+
+    int count = print_place(&folded, panel, PLACE_FOLDED);
+
+    /* Its lines may hold nothing but counters. */
+    if (open.size == 0 && !open.failed && count == 0)
+        return;
+
+    html_print(out, "<h3>%s<small>by step</small></h3>\n<div class='charts'>\n", panel->stage);
+    html_take_markup(out, &open);
     html_print(out, "</div>\n");
-
-    int count = print_place(&folded, board, PLACE_FOLDED);
-
     if (count > 0)
         html_print(out, "<details><summary>More charts (%d)</summary><div class='charts'>\n",
                    count);
@@ -230,27 +241,27 @@ static bool has_source(const struct views *views, const char *stage)
 
 static void print_stage(void *context, const char *name)
 {
-    struct board *board = context;
+    struct panel *panel = context;
 
-    if (board->out->size >= BUDGET_BYTES) {
-        board->left_out += has_source(board->views, name);
+    if (panel->out->size >= BUDGET_BYTES) {
+        panel->left_out += has_source(panel->views, name);
         return;
     }
 
-    board->stage = name;
-    if (read_stage(board))
-        print_charts(board);
-    html_take_markup(board->out, &board->notes);
+    panel->stage = name;
+    if (read_stage(panel))
+        print_charts(panel);
+    html_take_markup(panel->out, &panel->notes);
 
     for (int source = 0; source < SOURCES; source++)
-        for (int run = 0; run < board->views->count; run++)
-            curve_set_free(&board->sets[source][run]);
+        for (int run = 0; run < panel->views->count; run++)
+            curve_set_free(&panel->sets[source][run]);
 }
 
 void training_print(struct buffer *out, const struct views *views)
 {
-    struct board board = {.out = out, .views = views};
+    struct panel panel = {.out = out, .views = views};
 
-    views_visit_stages(views, print_stage, &board);
-    html_note_left_out(out, board.left_out, "stages with charts");
+    views_visit_stages(views, print_stage, &panel);
+    html_note_left_out(out, panel.left_out, "stages with charts");
 }

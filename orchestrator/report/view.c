@@ -128,6 +128,20 @@ bool view_find(char path[PATH_MAX], const struct run_view *view, const char *sta
            path_exists(path);
 }
 
+const struct past *view_own_past(const struct run_view *view, const struct stage_state *stage)
+{
+    static const struct past none;
+    const struct past *past = history_of(&view->history, stage);
+
+    if (past_count(past) == 0)
+        return past;
+
+    for (const struct stage_state *earlier = view->state.stages; earlier < stage; earlier++)
+        if (strcmp(earlier->plan.key, stage->plan.key) == 0)
+            return &none;
+    return past;
+}
+
 const cJSON *view_options(const struct run_view *view, const char *stage)
 {
     return json_member(json_member(view->recipe, "stages"), stage);

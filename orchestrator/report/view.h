@@ -33,6 +33,8 @@ void views_visit_stages(const struct views *views, stage_name_visitor *visit, vo
  * what an earlier recipe made, and that does not count. */
 bool view_find(char path[PATH_MAX], const struct run_view *view, const char *stage,
                const char *name);
+/* Stages with one key have one output. Only the first has its past here, so that sums are right. */
+const struct past *view_own_past(const struct run_view *view, const struct stage_state *stage);
 /* As resolved, or NULL. */
 const cJSON *view_options(const struct run_view *view, const char *stage);
 /* "" if the recipe does not say. */

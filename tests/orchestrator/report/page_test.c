@@ -74,6 +74,7 @@ START_TEST(users_text_never_changes_the_markup)
     make_up_run("plain");
     make_up_run(awkward);
     log_success("other", "last");
+    write_in("other", ".", "recipe.json", "{\"stages\":{}}");
 
     char *expected = skeleton_of(page_of("plain", "other"));
     const char *page = page_of(awkward, "other");
@@ -133,18 +134,36 @@ END_TEST
 
 START_TEST(an_output_that_starts_afresh_has_no_past)
 {
-    struct stage_facts forced = {.verdict = PLAN_FORCED};
-    struct stage_facts changed = {.verdict = PLAN_RUN, .key = "another"};
+    /* It is forced, changed, or made again because the store has lost it. */
+    static const struct stage_facts plans[] = {
+        {.verdict = PLAN_FORCED},
+        {.verdict = PLAN_RUN, .key = "another"},
+        {.verdict = PLAN_RUN},
+    };
 
     log_eventful_run();
     log_submit("r", 1);
-    log_plan("t", _i == 0 ? forced : changed);
+    log_plan("t", plans[_i]);
     log_start("t", 1, 1);
 
     const char *page = page_of("r", NULL);
 
     assert_lacks(page, "class='incident'");
     assert_contains(page, "its process has died");
+}
+END_TEST
+
+START_TEST(stages_that_share_an_output_count_its_interruptions_once)
+{
+    log_eventful_run();
+    log_submit("r", 2);
+    log_plan("t", (struct stage_facts){.verdict = PLAN_CACHED});
+    log_plan("twin", (struct stage_facts){.verdict = PLAN_CACHED, .key = "t"});
+
+    const char *page = page_of("r", NULL);
+
+    assert_contains(page, "<dt>Restarts</dt><dd>1<");
+    ck_assert_int_eq(count_in(page, "restart</th>"), 1);
 }
 END_TEST
 
@@ -183,6 +202,17 @@ START_TEST(a_spike_and_a_gap_show_in_a_long_curve)
     assert_contains(page, ">10,000 not finite");
     ck_assert_int_eq(count_in(page, "class='line'"), 2);
     ck_assert_uint_lt(strlen(page), 40000);
+}
+END_TEST
+
+START_TEST(lines_that_give_no_chart_leave_no_empty_section)
+{
+    log_success("r", "t");
+    write_in("r", "t", "progress.jsonl", "{\"step\":1,\"steps\":9}\n");
+    assert_lacks(page_of("r", NULL), "Training");
+
+    write_in("r", "t", "metrics.jsonl", "{\"iteration\":1,\"loss\":2}\n");
+    assert_contains(page_of("r", NULL), "metrics.jsonl: a chart needs lines");
 }
 END_TEST
 
@@ -280,12 +310,13 @@ static void write_noise(const char *path, int64_t side)
 START_TEST(the_first_middle_and_latest_pictures_are_embedded)
 {
     log_success("r", "t");
-    write_noise("r/t/pictures/step-5.png", 2);
+    write_noise("r/t/pictures/step-0005.png", 2);
     write_noise("r/t/pictures/step-10.png", 2);
     write_in("r", "t", "pictures/step-20.png", "damaged");
     write_noise("r/t/pictures/step-30.png", 2);
     write_noise("r/t/pictures/step-100.png", 400);
     write_in("r", "t", "pictures/.step-200.png", "unfinished");
+    write_in("r", "t", "pictures/step--1.png", "of no step");
 
     const char *page = page_of("r", NULL);
 
@@ -304,6 +335,7 @@ START_TEST(damaged_files_cost_only_their_own_part)
     write_in("r", "t", "metrics.jsonl/folder", "%s", "");
     write_in("r", "t", "validation.jsonl", TWO_STEPS);
     write_in("r", "t", "predictions.txt", "3 9\n7:1.5 2:-1 x\n\n4:");
+    write_in("r", "t", "captions.jsonl", "{\"caption\":\"no newline follows\"}");
 
     const char *page = page_of("r", NULL);
 
@@ -313,6 +345,10 @@ START_TEST(damaged_files_cost_only_their_own_part)
     assert_contains(page, "Validation loss");
     assert_contains(page, "title='7: score 1.5'>7<");
     ck_assert_int_eq(count_in(page, "class='chip'"), 2);
+    assert_contains(page, "no newline follows");
+
+    log_success("other", "t");
+    assert_contains(page_of("r", "other"), "Options cannot be compared");
 }
 END_TEST
 
@@ -320,9 +356,11 @@ void test_add_cases(TCase *cases)
 {
     tcase_add_test(cases, users_text_never_changes_the_markup);
     tcase_add_test(cases, interruptions_of_all_submits_are_marked_at_their_steps);
-    tcase_add_loop_test(cases, an_output_that_starts_afresh_has_no_past, 0, 2);
+    tcase_add_loop_test(cases, an_output_that_starts_afresh_has_no_past, 0, 3);
+    tcase_add_test(cases, stages_that_share_an_output_count_its_interruptions_once);
     tcase_add_test(cases, an_earlier_recipes_output_is_not_shown);
     tcase_add_test(cases, a_spike_and_a_gap_show_in_a_long_curve);
+    tcase_add_test(cases, lines_that_give_no_chart_leave_no_empty_section);
     tcase_add_test(cases, runs_share_charts_and_tables_and_list_their_differences);
     tcase_add_test(cases, a_small_graph_has_boxes_and_no_implied_arrows);
     tcase_add_test(cases, a_sweep_of_200_stages_takes_two_lanes);

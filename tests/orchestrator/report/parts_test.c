@@ -66,10 +66,11 @@ START_TEST(a_file_gives_what_can_be_read_of_it)
                                "{\"step\": 6, \"loss\": NaN, \"own\": -Infinity, \"lr\": 1}\n"
                                "not JSON\n"
                                "{}\n"
+                               " \r\n"
                                "{\"step\":-1,\"loss\":100}\n"
                                "{\"lr\":3,\"loss\":null,\"step\":2}\n"
                                "{\"step\":9007199254740992,\"loss\":2}\n"
-                               "{\"step\":8,\"loss\":100}");
+                               "{\"step\":8,\"loss\":100");
     assert_ok(curve_set_read(&set, "m.jsonl", &err));
     assert_ok(curve_set_read(&set, "gone.jsonl", &err));
 
@@ -79,6 +80,18 @@ START_TEST(a_file_gives_what_can_be_read_of_it)
     ck_assert_int_eq(set.damaged_lines, 1);
     ck_assert(loss.count == 2 && loss.missing == 2 && loss.most == 4);
     ck_assert_double_eq(curve_set_find(&set, "lr")->last_value, 1);
+    curve_set_free(&set);
+}
+END_TEST
+
+START_TEST(a_last_line_needs_no_newline)
+{
+    struct curve_set set = {0};
+    struct pt_error err;
+
+    test_write_text("m.jsonl", "{\"step\":1,\"loss\":4}\n{\"step\":2,\"loss\":3}");
+    assert_ok(curve_set_read(&set, "m.jsonl", &err));
+    ck_assert_double_eq(curve_set_find(&set, "loss")->last_value, 3);
     curve_set_free(&set);
 }
 END_TEST
@@ -181,6 +194,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, numbers_are_short);
     tcase_add_test(cases, a_million_steps_keep_their_extremes_and_their_mean);
     tcase_add_test(cases, a_file_gives_what_can_be_read_of_it);
+    tcase_add_test(cases, a_last_line_needs_no_newline);
     tcase_add_test(cases, readings_agree_with_the_strict_parser_on_mangled_lines);
     tcase_add_test(cases, axes_cover_any_range_with_distinct_ticks);
 }
