@@ -3,7 +3,7 @@
  * Every rank offers the writer all samples in order, and the writer takes those of the shards that
  * fall to this rank and are not finished yet. So ranks need not talk, a later attempt keeps what
  * an earlier one finished, and the bytes depend on neither. A shard appears whole, as soon as its
- * last sample is added. docs/data.md describes the files. */
+ * last sample is added. docs/formats.md describes the files. */
 #pragma once
 
 #include <stdbool.h>

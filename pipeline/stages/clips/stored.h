@@ -3,7 +3,7 @@
  * A clip is one sample of a shard set, so the loader and the order of samples work as for any other
  * data. Each frame is a JPEG member of the clip's tar, outside the index: the clip's field "frames"
  * says where each lies and what it must hash to. So a frame is read, and checked, without the
- * others. The split "val" is there only if it has clips. docs/clips.md describes the files.
+ * others. The split "val" is there only if it has clips. docs/formats.md describes the files.
  *
  * Any number of threads may read one set at once, each into structs of its own. Those start zeroed,
  * serve clip after clip, and are freed even after a failure. */
