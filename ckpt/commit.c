@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/stranger.h"
 #include "base/text.h"
 #include "ckpt/layout.h"
 #include "ckpt/manifest.h"
@@ -140,7 +141,9 @@ static int discard(const char *output, const char *folder, struct pt_error *err)
 static int refuse_stranger(void *context, const char *name, struct pt_error *err)
 {
     (void)context;
-    return layout_is_saved_name(name) ? 0 : pt_reject(err, "ptflow did not write %s", name);
+    if (layout_is_saved_name(name) || stranger_is_litter(name))
+        return 0;
+    return pt_reject(err, "ptflow did not write %s", name);
 }
 
 static bool is_all_ours(const char *folder)
@@ -165,7 +168,7 @@ static int retire(const struct commit *commit, const char *folder, int64_t step,
     if (path_format(target, err, LAYOUT_STEP, commit->root, step) < 0)
         return -1;
     do {
-        if (path_format(target, err, "%s" LAYOUT_KEPT_SUFFIX, target) < 0)
+        if (path_format(target, err, "%s" STRANGER_KEPT_SUFFIX, target) < 0)
             return -1;
     } while (path_is_taken(target));
     return path_rename(folder, target, err);

@@ -21,7 +21,6 @@
 #define LAYOUT_ROOT_NAME "checkpoints"
 #define LAYOUT_PENDING_PREFIX ".attempt-"
 #define LAYOUT_REMOVED_NAME ".removed"
-#define LAYOUT_KEPT_SUFFIX ".kept"
 #define LAYOUT_MANIFEST_NAME "manifest.json"
 
 /* Formats for path_format. The folders take the output first, and the files their folder. */

@@ -12,6 +12,9 @@ static int take_over(const struct plan *plan, const struct plan_stage *stage, st
 {
     bool forced = stage->verdict == PLAN_FORCED || store_is_condemned(stage->entry);
 
+    /* The plan has checked this, but the stage's turn may come days later. */
+    if (forced && store_check_clearable(stage->entry, stage->stage->name, err) < 0)
+        return -1;
     if (forced && store_clear(stage->entry, err) < 0)
         return -1;
     if (store_link(stage->entry, plan->run, stage->stage->name, err) < 0)

@@ -192,14 +192,6 @@ static int refuse_false_twin(const struct plan *plan, size_t index, struct looku
                      plan->recipe->path, earlier->name, stage->stage->name);
 }
 
-static int check_forced(const struct plan_stage *stage, struct pt_error *err)
-{
-    if (stage->verdict != PLAN_FORCED || store_check_clearable(stage->entry, err) == 0)
-        return 0;
-    return pt_reject(err, "%s, and redoing stage '%s' would delete it; move it away first",
-                     err->text, stage->stage->name);
-}
-
 static int judge_stage(struct plan *plan, size_t index, struct lookup *firsts, struct pt_error *err)
 {
     struct plan_stage *stage = &plan->stages[index];
@@ -211,7 +203,9 @@ static int judge_stage(struct plan *plan, size_t index, struct lookup *firsts, s
         return -1;
     if (stage->verdict == PLAN_RUN && consult_store(plan, stage, err) < 0)
         return -1;
-    return check_forced(stage, err);
+    if (stage->verdict != PLAN_FORCED)
+        return 0;
+    return store_check_clearable(stage->entry, stage->stage->name, err);
 }
 
 static int judge_stages(struct plan *plan, struct pt_error *err)

@@ -12,6 +12,8 @@
 #include "base/lease.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "base/stranger.h"
+#include "base/text.h"
 #include "pipeline/key.h"
 
 #define FINISHED_FORMAT "ptflow finished"
@@ -369,6 +371,7 @@ int store_mark(const char *entry, struct pt_error *err)
 }
 
 struct audit {
+    bool has_list;
     size_t prefix_size; /* of a path, before the name that the list has */
     const cJSON *next;  /* the list is in the order of the walk */
 };
@@ -404,7 +407,15 @@ static int audit_output(void *context, const char *path, const struct stat *stat
 {
     struct audit *audit = context;
 
-    (void)status;
+    if (stranger_is_litter(path_name(path)))
+        return 1;
+
+    /* It was set aside while the stage ran, so the list has it too. */
+    if (S_ISDIR(status->st_mode) && text_ends_with(path, STRANGER_KEPT_SUFFIX))
+        return pt_reject(err, "%s holds a file that ptflow did not write", path);
+    if (!audit->has_list)
+        return 0;
+
     for (; audit->next != NULL; audit->next = audit->next->next) {
         if (is_listed_as(path + audit->prefix_size, audit->next))
             return 0;
@@ -421,7 +432,7 @@ static int audit_entry(void *context, const char *path, const struct stat *statu
     bool is_known = output_is_temporary(name);
 
     (void)context;
-    if (S_ISDIR(status->st_mode) && strcmp(name, "output") == 0)
+    if (stranger_is_litter(name) || (S_ISDIR(status->st_mode) && strcmp(name, "output") == 0))
         return 1;
 
     for (size_t i = 0; i < COUNT_OF(files); i++)
@@ -429,17 +440,17 @@ static int audit_entry(void *context, const char *path, const struct stat *statu
     return is_known && S_ISREG(status->st_mode) ? 0 : refuse_stranger(path, err);
 }
 
-/* Accepts a mark that is NULL, which finds no fault. */
+/* Accepts a mark that is NULL. */
 static int audit_marked(const char *entry, const cJSON *finished, struct pt_error *err)
 {
     char output[PATH_MAX];
 
-    if (finished == NULL || !holds(entry, "output"))
-        return 0;
     if (store_output(output, entry, err) < 0)
         return -1;
+    if (!path_is_folder(output))
+        return 0;
 
-    struct audit audit = {strlen(output) + 1, first_file(finished)};
+    struct audit audit = {finished != NULL, strlen(output) + 1, first_file(finished)};
 
     return folder_walk(output, audit_output, &audit, err);
 }
@@ -451,7 +462,7 @@ int store_check_authorship(const char *entry, struct pt_error *err)
     if ((holds(entry, "key.json") || holds(entry, "output")) && check_key(entry, err) < 0)
         return -1;
     if (!holds(entry, "finished"))
-        return 0;
+        return audit_marked(entry, NULL, err);
 
     cJSON *finished = load_finished(entry, err);
     int result = finished != NULL ? audit_marked(entry, finished, err) : -1;
@@ -461,13 +472,16 @@ int store_check_authorship(const char *entry, struct pt_error *err)
 }
 
 /* A damaged mark must not stand in the way of starting afresh. */
-int store_check_clearable(const char *entry, struct pt_error *err)
+int store_check_clearable(const char *entry, const char *stage, struct pt_error *err)
 {
     cJSON *finished = load_finished(entry, err);
     int result = audit_marked(entry, finished, err);
 
     cJSON_Delete(finished);
-    return result;
+    if (result == 0)
+        return 0;
+    return pt_reject(err, "%s, and redoing stage '%s' would delete it; move it away first",
+                     err->text, stage);
 }
 
 /* Relative when the store is beside the run, so that the two can move together. The file system

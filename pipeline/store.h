@@ -70,10 +70,10 @@ int store_draft_mark(const char *entry, struct pt_error *err);
 int store_mark(const char *entry, struct pt_error *err);
 
 /* Fails, with its name, at a file that ptflow did not put into the entry. What an output holds
- * before it is finished is taken on trust. */
+ * before it is finished is taken on trust, except for base/stranger.h's kept folders. */
 int store_check_authorship(const char *entry, struct pt_error *err);
 /* Likewise, but only for what store_clear would remove. */
-int store_check_clearable(const char *entry, struct pt_error *err);
+int store_check_clearable(const char *entry, const char *stage, struct pt_error *err);
 
 /* Points <run>/<name> at the entry's output in one step. Refuses to replace what is not a link.
  * The run's folder is the caller's to sync. */

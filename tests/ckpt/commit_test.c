@@ -181,6 +181,16 @@ START_TEST(a_step_with_a_users_file_is_set_aside)
     assert_listing("checkpoints/step-5.kept", "manifest.json notes.txt rank-0.safetensors");
 }
 
+START_TEST(litter_does_not_keep_a_step)
+{
+    save_and_commit(1, 5, 1, 1);
+    test_write_text("checkpoints/step-5/.DS_Store", "a view");
+    test_write_text("checkpoints/step-5/.nfs000000000a1b2c3d00000001", "deleted");
+    save_and_commit(1, 6, 1, 1);
+
+    assert_listing("checkpoints", "step-6");
+}
+
 START_TEST(a_step_that_exists_is_replaced)
 {
     struct pt_error err;
@@ -369,6 +379,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_save_awaits_its_values_and_fails_with_them);
     tcase_add_test(cases, a_rehearsal_saves_nothing_and_keeps_the_room);
     tcase_add_loop_test(cases, a_step_with_a_users_file_is_set_aside, 0, 3);
+    tcase_add_test(cases, litter_does_not_keep_a_step);
     tcase_add_test(cases, a_step_that_exists_is_replaced);
     tcase_add_test(cases, a_dead_attempt_does_no_harm_and_is_swept);
     tcase_add_test(cases, a_writer_reuses_its_room);

@@ -62,6 +62,21 @@ START_TEST(awkward_paths_and_words_arrive_unchanged)
 }
 END_TEST
 
+/* The first stage plays the user, who adds to the second's output after the plan was made. */
+START_TEST(force_spares_a_file_that_came_while_the_stage_waited)
+{
+    test_write_text("r.json", "{\"version\": 1, \"stages\": {"
+                              "\"a\": {\"type\": \"command\", \"argv\": [\"sh\", \"-c\", "
+                              "\"test ! -d runs/r/b || touch runs/r/b/mine\"]}, "
+                              "\"b\": {\"type\": \"command\", \"argv\": [\"true\"], "
+                              "\"inputs\": {\"first\": \"@a\"}}}}");
+    assert_submit_ends(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", "r.json")), 0, "b: done");
+    assert_submit_ends(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", "r.json", "--force", "a")),
+                       2, "mine, and redoing stage 'b' would delete it");
+    ck_assert(path_exists("runs/r/b/mine"));
+}
+END_TEST
+
 START_TEST(variables_and_set_reach_single_arguments)
 {
     test_write_text(COMMAND_RECIPE,
@@ -275,6 +290,7 @@ void test_add_cases(TCase *cases)
     tcase_add_loop_test(cases, an_mpi_program_runs_alone, 0, 2);
     tcase_add_test(cases, mpi_abort_ends_all_ranks);
     tcase_add_test(cases, awkward_paths_and_words_arrive_unchanged);
+    tcase_add_test(cases, force_spares_a_file_that_came_while_the_stage_waited);
     tcase_add_test(cases, variables_and_set_reach_single_arguments);
     tcase_add_test(cases, ranks_get_the_variables_of_torchrun);
     tcase_add_test(cases, each_attempt_has_a_port_of_its_own);

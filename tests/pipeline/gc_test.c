@@ -272,6 +272,7 @@ START_TEST(leftovers_go)
 static const char *const strangers[] = {
     "runs/a/pack/notes.txt",
     "runs/a/pack/.partial-notes",
+    "runs/a/pack/.nfs-notes",
     "runs/a/pack/../notes.txt",
     "runs/.store/notes.txt",
     "runs/.store/my-folder/key.json",
@@ -292,24 +293,61 @@ START_TEST(what_ptflow_did_not_write_stays)
     ck_assert(path_exists(real));
 }
 
-START_TEST(force_spares_what_ptflow_did_not_write)
+static bool may_force_pack(void)
 {
     struct recipe *recipe = fixture_load(RECIPE_PATH, NULL);
     struct plan_request request = {.run = "runs/a", .forced = ARGUMENTS("pack"), .forced_count = 1};
+    struct run run = {recipe, plan_create(recipe, &request, &err)};
+    bool may = run.plan != NULL;
+
+    end_run(run);
+    return may;
+}
+
+START_TEST(force_spares_what_ptflow_did_not_write)
+{
     char entry[PATH_MAX];
 
     test_write_text("runs/a/fit/caf\xe9.txt", "mine");
-    ck_assert_ptr_null(plan_create(recipe, &request, &err));
+    ck_assert(!may_force_pack());
     assert_contains(err.text, ".txt, and redoing stage 'fit' would delete it");
 
     /* Now it counts as the stage's, though JSON cannot spell its name. */
     ck_assert_ptr_nonnull(realpath("runs/a/fit/..", entry));
     fixture_finish(entry);
+    ck_assert(may_force_pack());
+}
 
-    struct run run = {recipe, plan_create(recipe, &request, &err)};
+START_TEST(litter_stops_neither_force_nor_gc)
+{
+    test_write_text("runs/a/pack/.DS_Store", "a view");
+    test_write_text("runs/a/pack/../.DS_Store", "a view");
+    test_write_text("runs/a/pack/._result", "attributes");
+    test_write_text("runs/a/pack/.nfs000000000a1b2c3d00000001", "deleted");
+    test_write_text("runs/a/fit/__pycache__/model.pyc", "code");
+    ck_assert(may_force_pack());
 
-    assert_made(run.plan);
-    end_run(run);
+    assert_ok(path_remove("runs/a", &err));
+    ck_assert_int_eq(collect(usual), 0);
+}
+
+/* The stage then finishes, and its mark lists the folder; or it never does. */
+START_TEST(a_folder_that_was_set_aside_stays)
+{
+    char notes[PATH_MAX];
+
+    test_write_text("runs/a/fit/checkpoints/step-5.kept/notes.txt", "mine");
+    ck_assert_ptr_nonnull(realpath("runs/a/fit/checkpoints/step-5.kept/notes.txt", notes));
+    assert_ok(path_remove("runs/a/fit/../finished", &err));
+    if (_i == 0)
+        fixture_finish(fixture_path("runs/a/fit/.."));
+
+    ck_assert(!may_force_pack());
+    assert_contains(err.text, "step-5.kept holds a file that ptflow did not write");
+
+    assert_ok(path_remove("runs/a", &err));
+    ck_assert_int_eq(collect(usual), 1);
+    ck_assert(path_exists(notes));
 }
 
 static const char *const ways_in[] = {"pack.data=runs/a/pack", "pack.data=shortcut"};
@@ -393,6 +431,8 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, leftovers_go);
     tcase_add_loop_test(cases, what_ptflow_did_not_write_stays, 0, COUNT_OF(strangers));
     tcase_add_test(cases, force_spares_what_ptflow_did_not_write);
+    tcase_add_test(cases, litter_stops_neither_force_nor_gc);
+    tcase_add_loop_test(cases, a_folder_that_was_set_aside_stays, 0, 2);
     tcase_add_loop_test(cases, an_entry_that_a_path_leads_into_stays, 0, COUNT_OF(ways_in));
     tcase_add_loop_test(cases, a_copy_beside_the_store_counts_however_that_is_named, 0,
                         COUNT_OF(store_names));
