@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "pipeline/stages/corpus/cleaning.h"
 #include "pipeline/stages/corpus/corpus.h"
 #include "tests/fuzz/expect.h"
 #include "tests/fuzz/settings.h"
@@ -19,6 +20,16 @@ static void check_rising(struct shard_list list, int64_t labels)
         expect(list.values[i] > (i > 0 ? list.values[i - 1] : -1) && list.values[i] < labels);
 }
 
+/* Any text could be a clip's caption. */
+static void check_cleaning(const char *text)
+{
+    struct buffer clean = {0};
+
+    caption_clean(text, &clean);
+    expect_that(is_utf8(clean.data, clean.size) && strstr(buffer_text(&clean), "  ") == NULL, text);
+    buffer_free(&clean);
+}
+
 static void check_row(const struct corpus_row *row, const struct corpus_facts *facts)
 {
     const char *text = row->text != NULL ? row->text : "";
@@ -26,6 +37,7 @@ static void check_row(const struct corpus_row *row, const struct corpus_facts *f
     check_rising(row->labels, facts->labels);
     check_rising(row->filter, facts->labels);
     expect_that(is_utf8(text, strlen(text)) && strchr(text, '\n') == NULL, text);
+    check_cleaning(text);
     for (int64_t i = 0; i < row->tokens.count; i++)
         expect(row->tokens.values[i] >= 0);
 }
