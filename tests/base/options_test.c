@@ -1,6 +1,7 @@
 #include "base/options.h"
 
 #include "base/memory.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 
 struct saving {
@@ -60,23 +61,9 @@ static const struct option root = {.type = OPTION_OBJECT, .fields = config_optio
 
 static struct pt_error err;
 
-/* Takes JSON with ' for ", which is easier on the eye. */
-static cJSON *parse(const char *text)
-{
-    char json[512] = "";
-
-    for (size_t i = 0; text[i]; i++)
-        json[i] = (char)(text[i] == '\'' ? '"' : text[i]);
-
-    cJSON *value = json_parse(json, strlen(json), "test", &err);
-
-    assert_made(value);
-    return value;
-}
-
 static cJSON *resolve(const char *text)
 {
-    cJSON *value = parse(text);
+    cJSON *value = parse_quoted_json(text);
     cJSON *resolved = options_resolve(&root, value, "train", &err);
 
     cJSON_Delete(value);
@@ -257,7 +244,7 @@ END_TEST
 
 START_TEST(a_dotted_path_finds_its_value)
 {
-    cJSON *value = parse("{'ab': 1, 'a': {'b': 2, 'c': [3]}}");
+    cJSON *value = parse_quoted_json("{'ab': 1, 'a': {'b': 2, 'c': [3]}}");
 
     ck_assert_double_eq(options_find(value, "a.b")->valuedouble, 2);
     ck_assert_ptr_null(options_find(value, "a.b.c"));
@@ -272,7 +259,7 @@ END_TEST
 /* As one does that was copied from a variable. */
 START_TEST(an_element_that_still_has_a_name_goes_by_its_index)
 {
-    cJSON *value = parse("{'named': 1, 'list': []}");
+    cJSON *value = parse_quoted_json("{'named': 1, 'list': []}");
 
     cJSON_AddItemToArray(json_member(value, "list"), cJSON_Duplicate(value->child, true));
     ck_assert_ptr_nonnull(options_find(value, "list.0"));

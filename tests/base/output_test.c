@@ -3,15 +3,8 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
-
-static void assert_content(const char *path, const char *expected)
-{
-    char *content = test_read_file(path, NULL);
-
-    ck_assert_msg(strcmp(content, expected) == 0, "%s holds \"%.200s\"", path, content);
-    free(content);
-}
 
 START_TEST(a_file_appears_only_when_finished)
 {
@@ -23,11 +16,11 @@ START_TEST(a_file_appears_only_when_finished)
     assert_made(output);
     assert_ok(output_print(output, &err, "new %d", 1));
     assert_ok(output_sync(output, &err));
-    assert_content("file", "old");
+    assert_file_is("file", "old");
 
     assert_ok(output_finish(output, &err));
     output_destroy(output);
-    assert_content("file", "new 1");
+    assert_file_is("file", "new 1");
     assert_listing(".", "file");
 }
 
@@ -63,7 +56,7 @@ START_TEST(small_and_large_writes_keep_their_order)
     assert_ok(output_finish(output, &err));
     assert_ok(output_copy("file", "copy", &err));
 
-    assert_content("copy", text.data);
+    assert_file_is("copy", text.data);
     output_destroy(output);
     buffer_free(&text);
 }
@@ -79,12 +72,12 @@ START_TEST(a_log_goes_on_from_the_length_that_is_kept)
     assert_ok(output_print(log, &err, "2\n"));
     ck_assert_int_eq(output_size(log), 6);
     assert_ok(output_flush(log, &err));
-    assert_content("log", "one\n2\n");
+    assert_file_is("log", "one\n2\n");
     output_destroy(log);
 
     ck_assert_ptr_null(output_continue("log", 7, &err));
     assert_contains(err.text, "log: is cut short: it has 6 bytes, and had 7");
-    assert_content("log", "one\n2\n");
+    assert_file_is("log", "one\n2\n");
 }
 
 START_TEST(a_file_with_a_failed_write_cannot_be_finished)
@@ -102,7 +95,7 @@ START_TEST(a_file_with_a_failed_write_cannot_be_finished)
 
     ck_assert_int_eq(output_finish(output, &err), -1);
     output_destroy(output);
-    assert_content("file", "old");
+    assert_file_is("file", "old");
     assert_listing(".", "file");
 }
 

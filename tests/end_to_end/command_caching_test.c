@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tests/end_to_end/command_runs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define COPY_SCRIPT "cat \"$PTFLOW_INPUT_ONE\" \"$PTFLOW_INPUT_MANY/b/c\" >\"$PTFLOW_OUT/all\"\n"
@@ -54,7 +55,7 @@ START_TEST(only_an_edit_to_what_it_reads_reruns_it)
 {
     run_pipeline();
     test_write_text(edits[_i].file, edits[_i].content);
-    assert_submit_ends(start_commands(ARGUMENTS("--dry-run")), 0, edits[_i].reason);
+    assert_ends_saying(start_commands(ARGUMENTS("--dry-run")), 0, edits[_i].reason);
     assert_ran(submit_commands(NULL), COMMAND_RUN, edits[_i].ran);
 }
 END_TEST
@@ -110,7 +111,6 @@ END_TEST
 
 START_TEST(the_resolved_recipe_gives_the_same_keys)
 {
-    unsetenv("PTFLOW_STORE");
     write_echo_recipe();
     assert_ran(program_run(ARGUMENTS(PTFLOW_PROGRAM, "submit", ECHO_RECIPE, "--run", "a/run")), "a",
                "echo");
@@ -126,11 +126,11 @@ START_TEST(an_edit_during_the_run_keeps_the_output_and_never_reuses_it)
     write_script_stage("echo $PTFLOW_ATTEMPT >>\"$PTFLOW_OUT/file\"\n"
                        "test $PTFLOW_ATTEMPT = 2 || echo 2 >data/a\n",
                        "'inputs': {'data': 'data'}");
-    assert_submit_ends(start_commands(NULL), 2, "inputs.data changed after the submit began");
+    assert_ends_saying(start_commands(NULL), 2, "inputs.data changed after the submit began");
     assert_file_is(in_run(COMMAND_RUN, "s/file"), "1\n");
 
     test_write_text("data/a", "1");
-    assert_submit_ends(start_commands(NULL), 0, "what it reads changed under it");
+    assert_ends_saying(start_commands(NULL), 0, "what it reads changed under it");
     assert_file_is(in_run(COMMAND_RUN, "s/file"), "2\n");
 }
 END_TEST
@@ -141,7 +141,7 @@ START_TEST(stages_in_different_folders_never_share_an_output_by_accident)
     test_write_text("y/text", "2");
     write_stages("'x': {'type': 'command', 'argv': ['cat', 'text'], 'directory': 'x'},"
                  "'y': {'type': 'command', 'argv': ['cat', 'text'], 'directory': 'y'}");
-    assert_submit_ends(start_commands(NULL), 2, "'x' and 'y' differ only in their directory");
+    assert_ends_saying(start_commands(NULL), 2, "'x' and 'y' differ only in their directory");
 }
 END_TEST
 

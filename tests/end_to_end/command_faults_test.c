@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tests/end_to_end/command_runs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define OUTPUT(name) in_run(COMMAND_RUN, "s/" name)
@@ -47,7 +48,7 @@ START_TEST(a_failure_restarts_with_the_folders_as_they_were)
                        ": >\"$PTFLOW_OUT/checkpoints\" # a folder in a trainer's output\n"
                        "test $PTFLOW_ATTEMPT = 3\n",
                        "");
-    assert_submit_ends(start_commands(NULL), 0, "sh exited with status 1");
+    assert_ends_saying(start_commands(NULL), 0, "sh exited with status 1");
     assert_file_is(OUTPUT(".state/tries"), "1\n2\n3\n");
     assert_file_is(OUTPUT("tries"), "0\n1\n2\n");
 }
@@ -112,7 +113,7 @@ START_TEST(no_end_after_the_signal_counts_as_done_or_as_a_fault)
     await_file("ready-0", &submit);
     await_file("ready-1", &submit);
     program_kill(&submit, SIGTERM);
-    assert_submit_ends(submit, 75, leavings[_i].said);
+    assert_ends_saying(submit, 75, leavings[_i].said);
 
     assert_ran(submit_commands(NULL), COMMAND_RUN, "s");
     assert_file_is(OUTPUT("0"), "saved\n");
@@ -138,7 +139,7 @@ START_TEST(a_signal_to_all_processes_saves_and_spends_no_restart)
     for (size_t i = 0; i < COUNT_OF(family); i++)
         kill(family[i], signal_number);
 
-    assert_submit_ends(submit, 0, "");
+    assert_ends_saying(submit, 0, "");
     ck_assert(path_exists("saved"));
     assert_attempts(2);
 }
@@ -153,7 +154,7 @@ START_TEST(the_child_of_a_wrapper_gets_to_save)
 
     await_file("ready-0", &submit);
     send_to("rank", SIGTERM);
-    assert_submit_ends(submit, 0, "");
+    assert_ends_saying(submit, 0, "");
     ck_assert(path_exists("saved"));
     assert_attempts(2);
 }
@@ -179,7 +180,7 @@ START_TEST(a_program_that_stops_reporting_is_hung)
 {
     write_script_stage("echo '{}' >\"$PTFLOW_PROGRESS\"; sleep 600",
                        "'hang_timeout_s': 0.5, 'max_restarts': 0");
-    assert_submit_ends(start_commands(NULL), 1, "hung: no progress");
+    assert_ends_saying(start_commands(NULL), 1, "hung: no progress");
 }
 END_TEST
 
@@ -226,7 +227,7 @@ START_TEST(no_descendant_outlives_a_kill)
     struct program submit = start_breeding();
 
     send_to(kills[_i].victim, SIGKILL);
-    assert_submit_ends(submit, 1, kills[_i].said);
+    assert_ends_saying(submit, 1, kills[_i].said);
     ck_assert(are_descendants_gone());
 }
 END_TEST
@@ -238,7 +239,7 @@ START_TEST(no_descendant_outlives_both_its_rank_and_its_keeper)
     send_to("rank", SIGSTOP);
     send_to("keeper", SIGKILL);
     send_to("rank", SIGKILL);
-    assert_submit_ends(submit, 1, "killed by signal 9");
+    assert_ends_saying(submit, 1, "killed by signal 9");
     ck_assert(are_descendants_gone());
 }
 END_TEST
@@ -249,7 +250,7 @@ START_TEST(no_descendant_outlives_the_orchestrator)
 
     send_to("keeper", SIGSTOP);
     program_kill(&submit, SIGKILL);
-    assert_submit_ends(submit, 128 + SIGKILL, "");
+    assert_ends_saying(submit, 128 + SIGKILL, "");
     while (!are_descendants_gone())
         usleep(10000);
 }
@@ -260,7 +261,7 @@ START_TEST(no_descendant_outlives_the_grace)
     struct program submit = start_breeding();
 
     program_kill(&submit, SIGTERM);
-    assert_submit_ends(submit, 75, "");
+    assert_ends_saying(submit, 75, "");
     ck_assert(are_descendants_gone());
 }
 END_TEST
@@ -268,7 +269,7 @@ END_TEST
 START_TEST(no_descendant_outlives_a_success)
 {
     write_script_stage(NOTE_FAMILY BREED, "");
-    assert_submit_ends(start_commands(NULL), 0, "sh left processes running, which were killed");
+    assert_ends_saying(start_commands(NULL), 0, "sh left processes running, which were killed");
     ck_assert(are_descendants_gone());
 }
 END_TEST

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tests/end_to_end/command_runs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 static const struct {

@@ -3,11 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "tests/support/files.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 
 static struct pt_error err;
@@ -24,9 +25,7 @@ void write_stages(const char *format, ...)
     buffer_print(&recipe, "}}");
     assert_ok(buffer_check(&recipe, &err));
 
-    for (char *quote = recipe.data; (quote = strchr(quote, '\'')) != NULL;)
-        *quote = '"';
-    test_write_text(COMMAND_RECIPE, recipe.data);
+    write_quoted_json(COMMAND_RECIPE, recipe.data);
     buffer_free(&recipe);
 }
 
@@ -42,7 +41,6 @@ struct program start_commands(const char *const *arguments)
     const char *const *command =
         ARGUMENTS(PTFLOW_PROGRAM, "submit", COMMAND_RECIPE, "--run", in_run(COMMAND_RUN, ""));
 
-    unsetenv("PTFLOW_STORE");
     return program_start(join_arguments(command, arguments).items);
 }
 
@@ -54,39 +52,10 @@ struct program submit_commands(const char *const *arguments)
     return submit;
 }
 
-void assert_submit_ends(struct program submit, int status, const char *part)
-{
-    program_wait(&submit);
-    assert_exit(submit, status);
-    if (strstr(submit.out, part) == NULL)
-        assert_contains(submit.log, part);
-    program_free(&submit);
-}
-
-void assert_file_is(const char *path, const char *content)
-{
-    char *found = test_read_file(path, NULL);
-
-    ck_assert_str_eq(found, content);
-    free(found);
-}
-
-void assert_file_has(const char *path, const char *part)
-{
-    char *found = test_read_file(path, NULL);
-
-    assert_contains(found, part);
-    free(found);
-}
-
 void await_file(const char *path, const struct program *submit)
 {
-    siginfo_t end = {0};
-
-    while (!path_exists(path) && end.si_pid == 0) {
+    while (!path_exists(path) && !program_has_ended(submit))
         usleep(5000);
-        waitid(P_PID, (id_t)submit->pid, &end, WEXITED | WNOHANG | WNOWAIT);
-    }
     ck_assert_msg(path_exists(path), "the submit ended before %s appeared", path);
 }
 

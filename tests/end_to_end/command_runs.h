@@ -18,11 +18,6 @@ void write_script_stage(const char *script, const char *options);
 /* These submit it as COMMAND_RUN. arguments may be NULL. */
 struct program start_commands(const char *const *arguments);
 struct program submit_commands(const char *const *arguments);
-/* Waits for the submit, asserts its exit status and that it said part, and frees it. */
-void assert_submit_ends(struct program submit, int status, const char *part);
-
-void assert_file_is(const char *path, const char *content);
-void assert_file_has(const char *path, const char *part);
 /* Fails if the submit ends first. */
 void await_file(const char *path, const struct program *submit);
 

@@ -5,14 +5,13 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tests/end_to_end/command_runs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define OUTPUT(name) in_run(COMMAND_RUN, "s/" name)
 
 START_TEST(an_mpi_program_sums_over_three_ranks)
 {
-    unsetenv("PTFLOW_STORE");
-
     struct program submit =
         program_run(ARGUMENTS(PTFLOW_PROGRAM, "submit", MPI_RECIPE, "--run", in_run("mpi", "")));
 
@@ -25,7 +24,6 @@ END_TEST
 /* Under the variables of another server, and the second time as if inside a step of a Slurm job. */
 START_TEST(an_mpi_program_runs_alone)
 {
-    unsetenv("PTFLOW_STORE");
     setenv("PMIX_RANK", "5", 1);
     if (_i == 1) {
         setenv("SLURM_JOB_ID", "7", 1);
@@ -42,8 +40,7 @@ END_TEST
 
 START_TEST(mpi_abort_ends_all_ranks)
 {
-    unsetenv("PTFLOW_STORE");
-    assert_submit_ends(
+    assert_ends_saying(
         program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", MPI_RECIPE, "--run", in_run("mpi", ""),
                                 "--set", "sum.argv.1=$(PTFLOW_OUT)/no/such/folder", "--set",
                                 "sum.max_restarts=0")),
@@ -53,7 +50,6 @@ END_TEST
 
 START_TEST(awkward_paths_and_words_arrive_unchanged)
 {
-    unsetenv("PTFLOW_STORE");
     write_echo_recipe();
     assert_ran(program_run(
                    ARGUMENTS(PTFLOW_PROGRAM, "submit", ECHO_RECIPE, "--run", in_run(ECHO_RUN, ""))),
@@ -70,8 +66,8 @@ START_TEST(force_spares_a_file_that_came_while_the_stage_waited)
                               "\"test ! -d runs/r/b || touch runs/r/b/mine\"]}, "
                               "\"b\": {\"type\": \"command\", \"argv\": [\"true\"], "
                               "\"inputs\": {\"first\": \"@a\"}}}}");
-    assert_submit_ends(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", "r.json")), 0, "b: done");
-    assert_submit_ends(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", "r.json", "--force", "a")),
+    assert_ends_saying(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", "r.json")), 0, "b: done");
+    assert_ends_saying(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", "r.json", "--force", "a")),
                        2, "mine, and redoing stage 'b' would delete it");
     ck_assert(path_exists("runs/r/b/mine"));
 }
@@ -87,8 +83,8 @@ START_TEST(variables_and_set_reach_single_arguments)
                COMMAND_RUN, "s");
     assert_logged(COMMAND_RUN, "s", "\n3 1.50 a b true n=3\n");
 
-    assert_submit_ends(start_commands(ARGUMENTS("--set", "s.argv.6=x")), 2, "count from 0 to 5");
-    assert_submit_ends(start_commands(ARGUMENTS("--set", "s.argv.1=[]")), 2,
+    assert_ends_saying(start_commands(ARGUMENTS("--set", "s.argv.6=x")), 2, "count from 0 to 5");
+    assert_ends_saying(start_commands(ARGUMENTS("--set", "s.argv.1=[]")), 2,
                        "with --set s.argv.1=[]: s.argv.1: found a list");
 }
 END_TEST
@@ -188,7 +184,7 @@ START_TEST(a_history_that_cannot_be_read_is_not_replaced)
     write_script_stage("ln -s progress.jsonl \"$PTFLOW_OUT/progress.jsonl\"\n"
                        "echo '{}' >\"$PTFLOW_PROGRESS\"\n",
                        "'max_restarts': 0");
-    assert_submit_ends(start_commands(NULL), 1, "progress.jsonl: Too many levels");
+    assert_ends_saying(start_commands(NULL), 1, "progress.jsonl: Too many levels");
 }
 END_TEST
 
@@ -226,7 +222,7 @@ START_TEST(a_flood_of_progress_is_taken_in)
                        "head -c 1000000 /dev/zero; echo\n"
                        "seq -f '{\"step\": %g}' 50000\n",
                        "");
-    assert_submit_ends(start_commands(NULL), 0, "it is longer than");
+    assert_ends_saying(start_commands(NULL), 0, "it is longer than");
     ck_assert_double_eq(status_figure("step"), 50000);
 }
 END_TEST
@@ -278,7 +274,7 @@ START_TEST(a_mistake_is_explained_and_not_retried)
     write_executable("marked", "\xef\xbb\xbf#!/bin/sh\n");
     write_stages("'s': {'type': 'command', %s}", mistakes[_i].stage);
 
-    assert_submit_ends(start_commands(NULL), 2, mistakes[_i].message);
+    assert_ends_saying(start_commands(NULL), 2, mistakes[_i].message);
     ck_assert_int_eq(count_ranks(COMMAND_RUN, "s", 1), mistakes[_i].needs_node);
     ck_assert_int_eq(count_ranks(COMMAND_RUN, "s", 2), 0);
 }

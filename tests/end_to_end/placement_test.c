@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -10,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "tests/end_to_end/runs.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 
 /* The host module's GPU N has a UUID that begins with this and N. */
@@ -37,9 +37,7 @@ static void write_recipe(int ranks, int steps)
     buffer_print(&recipe, "}}");
     assert_ok(buffer_check(&recipe, &err));
 
-    for (char *quote = recipe.data; (quote = strchr(quote, '\'')) != NULL;)
-        *quote = '"';
-    test_write_text("pair.json", recipe.data);
+    write_quoted_json("pair.json", recipe.data);
     buffer_free(&recipe);
 }
 
@@ -48,7 +46,6 @@ static struct program start(const char *visible, const char *const *arguments)
     const char *const *command =
         ARGUMENTS(PTFLOW_PROGRAM, "submit", "pair.json", "--run", in_run("a", ""));
 
-    unsetenv("PTFLOW_STORE");
     setenv("PTFLOW_CUDA_MODULE", HOST_MODULE, 1);
     setenv("PTFLOW_HOST_GPUS", "4", 1);
     setenv("CUDA_VISIBLE_DEVICES", visible, 1);
@@ -98,14 +95,6 @@ static int count_most_live_trainings(void)
 
     free(events);
     return most;
-}
-
-static bool is_running(const struct program *program)
-{
-    siginfo_t end = {0};
-
-    return waitid(P_PID, (id_t)program->pid, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           end.si_pid == 0;
 }
 
 static const struct {
@@ -159,7 +148,7 @@ START_TEST(stages_side_by_side_have_a_gpu_each)
 
     struct program submit = start("3,1", NULL);
 
-    while (is_running(&submit) && (gpu_of("train1", 0) < 0 || gpu_of("train2", 0) < 0))
+    while (!program_has_ended(&submit) && (gpu_of("train1", 0) < 0 || gpu_of("train2", 0) < 0))
         usleep(20000);
 
     program_kill(&submit, SIGTERM);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "tests/end_to_end/command_runs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define REPORT(...) ARGUMENTS(PTFLOW_PROGRAM, "report", __VA_ARGS__)
@@ -59,7 +60,7 @@ START_TEST(a_live_run_is_shown_and_then_its_failure)
     assert_file_has("live.html", ">0.75</b>");
 
     test_write_text("a/run/s/go", "");
-    assert_submit_ends(submit, 1, "last words");
+    assert_ends_saying(submit, 1, "last words");
     assert_writes(REPORT("a/run"), "a/run/report.html\n");
     assert_file_has("a/run/report.html", "| last words");
 }
@@ -72,11 +73,11 @@ START_TEST(mistakes_are_refused)
     test_write_text("bad/events.jsonl", "damage\n");
     ck_assert_int_eq(symlink("r/events.jsonl", "link"), 0);
 
-    assert_submit_ends(program_start(REPORT("r", "nowhere")), 2, "there is no run");
-    assert_submit_ends(program_start(REPORT("r", "bad")), 2, "bad/events.jsonl:1");
-    assert_submit_ends(program_start(REPORT("r", "--output", "r")), 2, "not a plain file");
-    assert_submit_ends(program_start(REPORT("r", "--output", "link")), 2, "not a plain file");
-    assert_submit_ends(program_start(REPORT("r", "--output", "no/page")), 2, "no folder no");
+    assert_ends_saying(program_start(REPORT("r", "nowhere")), 2, "there is no run");
+    assert_ends_saying(program_start(REPORT("r", "bad")), 2, "bad/events.jsonl:1");
+    assert_ends_saying(program_start(REPORT("r", "--output", "r")), 2, "not a plain file");
+    assert_ends_saying(program_start(REPORT("r", "--output", "link")), 2, "not a plain file");
+    assert_ends_saying(program_start(REPORT("r", "--output", "no/page")), 2, "no folder no");
     assert_listing("r", "events.jsonl");
 }
 END_TEST

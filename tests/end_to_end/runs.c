@@ -76,7 +76,6 @@ struct program start_recipe(const char *recipe, const char *folder, const char *
     const char *const *command = ARGUMENTS(submitter, "submit", recipe, "--run", in_run(folder, ""),
                                            "--device", test_device());
 
-    unsetenv("PTFLOW_STORE");
     setenv("PTFLOW_HOST_GPUS", "3", 0);
     return program_start(join_arguments(command, arguments).items);
 }

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "tests/end_to_end/command_runs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 /* Notes its rank, its launcher, and which files it has open. Then it does what its arguments say.
@@ -50,7 +51,7 @@ START_TEST(a_rank_that_serves_again_still_leaves_no_descendant)
         "'b': {'type': 'command', 'inputs': {'a': '@a'}, 'max_restarts': 0, 'argv': "
         "['sh', 's.sh', 'b', 'sleep 600 & echo $! >child; kill -9 $(parent $PPID); wait']}");
     test_write_text("s.sh", script);
-    assert_submit_ends(start_commands(NULL), 1, "rank 0: killed by signal 9");
+    assert_ends_saying(start_commands(NULL), 1, "rank 0: killed by signal 9");
 
     char *rank = test_read_file(in_run(COMMAND_RUN, "a/rank"), NULL);
     char *child = test_read_file("child", NULL);
@@ -87,7 +88,7 @@ START_TEST(there_may_be_more_ready_stages_than_descriptors)
         buffer_print(&stages, "%s's%d': {'type': 'command', 'argv': ['true', '%d']}",
                      i > 0 ? "," : "", i, i);
     write_stages("%s", buffer_text(&stages));
-    assert_submit_ends(start_commands(NULL), 0, "s69: done");
+    assert_ends_saying(start_commands(NULL), 0, "s69: done");
     buffer_free(&stages);
 }
 END_TEST

@@ -1,6 +1,7 @@
 /* Stored files that have changed are named, and never trained on. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -18,16 +19,12 @@ static void flip_bit(const char *checkpoint_file)
 {
     char path[PATH_MAX];
     struct pt_error err;
-    size_t size;
+    struct stat status;
 
     assert_ok(
         path_format(path, &err, "%s/%s", in_run(BROKEN, "train/checkpoints"), checkpoint_file));
-
-    char *bytes = test_read_file(path, &size);
-
-    bytes[size * 3 / 4] ^= 1;
-    test_write_bytes(path, bytes, size);
-    free(bytes);
+    ck_assert_int_eq(stat(path, &status), 0);
+    test_flip_bit(path, status.st_size * 3 / 4);
 }
 
 static const char *const newest_files[] = {

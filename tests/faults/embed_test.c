@@ -215,8 +215,7 @@ START_TEST(a_model_that_cannot_do_it_is_refused_at_once)
         {"mae", "\"images\": \"@images\", \"text\": \"up\"", "text: the model 'mae' takes no text"},
         {"mae", "\"images\": \"@images\", \"text\": \"up\", \"captions\": true", "keep one"},
         {"mae", "\"images\": \"@images\", \"text\": \"\"", "text: is empty"},
-        {"mae", "\"images\": \"@images\", \"features\": \"all\"",
-         "choose \"pooled\" or \"tokens\""},
+        {"mae", "\"images\": \"@images\", \"features\": \"all\"", "features: cannot be 'all'"},
     };
 
     for (size_t i = 0; i < COUNT_OF(mistakes); i++) {

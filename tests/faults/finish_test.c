@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "tests/end_to_end/command_runs.h"
 #include "tests/faults/trial.h"
+#include "tests/support/files.h"
 
 /* Between the end of a user's program and the start of the next. */
 static const struct {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "tests/end_to_end/command_runs.h"
 #include "tests/faults/trial.h"
+#include "tests/support/files.h"
 
 static const struct plant killing = {.effect = EFFECT_KILL};
 
@@ -131,7 +132,7 @@ START_TEST(no_restart_reads_a_changed_input)
     write_script_stage("test $PTFLOW_ATTEMPT = 1 && echo 22 >input && exit 1\n"
                        "echo 1 >input\n",
                        "'inputs': {'text': 'input'}");
-    assert_submit_ends(start_commands(NULL), 2, "changed after the submit began");
+    assert_ends_saying(start_commands(NULL), 2, "changed after the submit began");
     assert_file_is("input", "22\n");
 }
 END_TEST

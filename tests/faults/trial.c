@@ -44,18 +44,6 @@ struct program trial_submit(const char *folder, const char *const *options)
     return submit;
 }
 
-void assert_ends(struct program submit, int status, const char *const *parts)
-{
-    if (submit.out == NULL)
-        program_wait(&submit);
-
-    assert_exit(submit, status);
-    for (; parts != NULL && *parts != NULL; parts++)
-        ck_assert_msg(strstr(submit.log, *parts) != NULL || strstr(submit.out, *parts) != NULL,
-                      "\"%s\" is not in:\n%.2500s%.700s", *parts, submit.log, submit.out);
-    program_free(&submit);
-}
-
 void run_unbroken(const char *const *options)
 {
     assert_ran(trial_submit(UNBROKEN, options), UNBROKEN, ALL_STAGES);
@@ -73,25 +61,16 @@ void stop_at_step(int step, const char *const *options)
     ck_assert_int_eq(newest_checkpoint(), step);
 }
 
-/* Leaves the submit to be waited for. */
-static bool has_ended(const struct program *submit)
-{
-    siginfo_t change = {0};
-
-    return waitid(P_PID, (id_t)submit->pid, &change, WEXITED | WNOHANG | WNOWAIT) < 0 ||
-           change.si_pid != 0;
-}
-
 void await_landing(const struct plant *plant, const struct program *submit)
 {
-    while (plant->landings == 0 && !has_ended(submit))
+    while (plant->landings == 0 && !program_has_ended(submit))
         usleep(2000);
     assert_landed(plant);
 }
 
 void await_checkpoint(int step, const struct program *submit)
 {
-    while (newest_checkpoint() < step && !has_ended(submit))
+    while (newest_checkpoint() < step && !program_has_ended(submit))
         usleep(2000);
     ck_assert_int_eq(newest_checkpoint(), step);
 }

@@ -26,8 +26,6 @@ void trial_set_up(void);
 
 struct program trial_start(const char *folder, const char *const *options);
 struct program trial_submit(const char *folder, const char *const *options);
-/* Waits for the submit, asserts its exit status and that it said each part, and frees it. */
-void assert_ends(struct program submit, int status, const char *const *parts);
 /* Runs the unbroken run. Call it before planting. */
 void run_unbroken(const char *const *options);
 /* Ends the broken run by SIGTERM, with this step saved. */

@@ -11,7 +11,6 @@ struct pt_error err;
 
 void kept_copy(void)
 {
-    unsetenv("PTFLOW_STORE");
     assert_prints(ARGUMENTS("cp", "-RP", "--no-preserve=mode",
                             (PTFLOW_SOURCE_DIR "/tests/formats/kept/0.1/."), "."),
                   "");

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 
 const char fake_ptflow[] = PTFLOW_BINARY_DIR "/tests/orchestrator/fake_ptflow";
@@ -22,35 +23,13 @@ void write_recipe(const char *format, ...)
     va_end(arguments);
     buffer_print(&text, "}}");
 
-    for (size_t i = 0; i < text.size; i++)
-        if (text.data[i] == '\'')
-            text.data[i] = '"';
-    test_write_text("r.json", buffer_text(&text));
+    write_quoted_json("r.json", buffer_text(&text));
     buffer_free(&text);
-}
-
-void expect_end(struct program *program, int status, const char *part)
-{
-    program_wait(program);
-    assert_exit(*program, status);
-    ck_assert_msg(strstr(program->out, part) != NULL || strstr(program->log, part) != NULL,
-                  "\"%s\" is not in:\n%.700s%.1200s", part, program->out, program->log);
-    program_free(program);
 }
 
 void expect(const char *const *arguments, int status, const char *part)
 {
-    struct program program = program_start(arguments);
-
-    expect_end(&program, status, part);
-}
-
-void expect_file(const char *path, const char *part)
-{
-    char *text = test_read_file(path, NULL);
-
-    assert_contains(text, part);
-    free(text);
+    assert_ends_saying(program_start(arguments), status, part);
 }
 
 static void nap(void)

@@ -12,10 +12,8 @@ extern const char fake_ptflow[];
  * double ones. */
 void write_recipe(const char *format, ...) PT_PRINTF(1, 2);
 
-/* Checks the exit status, and that part is in the output or the messages. */
-void expect_end(struct program *program, int status, const char *part);
+/* Runs the command, and asserts its exit status and that it said part. */
 void expect(const char *const *arguments, int status, const char *part);
-void expect_file(const char *path, const char *part);
 
 /* These wait for as long as the test may take. */
 void await_status(const char *run, const char *part);

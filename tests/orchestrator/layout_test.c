@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "tests/orchestrator/fake_slurm.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define RANGE(min, max) "'ranks': {'min': " #min ", 'max': " #max "}"
@@ -52,8 +53,8 @@ START_TEST(a_resize_takes_the_most_ranks_that_fit)
     expect(PTFLOW("resize", "r", "5"), 0, "a: 4 ranks");
 
     test_write_text("go", "");
-    expect_end(&submit, 0, "so it takes 4 and not 5");
-    expect_file("runs/r/a/rank-0.txt", "attempt 2, ranks 4");
+    assert_ends_saying(submit, 0, "so it takes 4 and not 5");
+    assert_file_has("runs/r/a/rank-0.txt", "attempt 2, ranks 4");
 }
 END_TEST
 
@@ -114,7 +115,7 @@ START_TEST(a_node_too_many_is_left_idle_and_that_is_said)
     test_write_text("slurm/nodes", "n1|mixed||\nn2|mixed||\nn3|mixed||\n");
     write_stage(2, RANGE(2, 4));
     expect(PTFLOW("submit", "r.json"), 0, "so it takes 2 of the 3 that its nodes could hold");
-    expect_file("slurm/calls", "--nodelist=n1,n2 --nodes=2 --ntasks=2 ");
+    assert_file_has("slurm/calls", "--nodelist=n1,n2 --nodes=2 --ntasks=2 ");
 }
 END_TEST
 

@@ -12,6 +12,7 @@
 #include "orchestrator/request.h"
 #include "orchestrator/run_folder.h"
 #include "tests/orchestrator/fake_run.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 /* Returns once rank 0 is counting steps. */
@@ -56,9 +57,9 @@ START_TEST(a_signal_stops_the_run_and_the_next_submit_continues)
     struct program submit = start_run("'save': true, 'max_restarts': 0");
 
     program_kill(&submit, stop_signals[_i]);
-    expect_end(&submit, 75, "a: stopped, with step 1 saved");
+    assert_ends_saying(submit, 75, "a: stopped, with step 1 saved");
     expect(PTFLOW("status", "--json"), 0, "{\"state\":\"stopped\"");
-    expect_file("runs/r/logs/a/attempt-1/rank-1.log", "left on request");
+    assert_file_has("runs/r/logs/a/attempt-1/rank-1.log", "left on request");
 
     let_go();
     expect(PTFLOW("submit", "r.json"), 0, "a: done");
@@ -75,7 +76,7 @@ START_TEST(a_second_ctrl_c_does_not_wait)
     await_status("r", "saving and leaving");
     usleep(50000);
     program_kill(&submit, SIGINT);
-    expect_end(&submit, 75, "leaving at once");
+    assert_ends_saying(submit, 75, "leaving at once");
     ck_assert_int_eq(kill(rank, 0), -1);
 }
 END_TEST
@@ -86,7 +87,8 @@ START_TEST(ranks_that_outstay_their_grace_are_killed)
 
     await_path("runs/r/a/checkpoints/step-1");
     expect(PTFLOW("stop", "r"), 0, "killed after its grace period");
-    expect_end(&submit, 75, "(grace_s 0.2), and were killed; the checkpoint of step 1 stands");
+    assert_ends_saying(submit, 75,
+                       "(grace_s 0.2), and were killed; the checkpoint of step 1 stands");
 }
 END_TEST
 
@@ -97,7 +99,7 @@ START_TEST(a_resize_goes_on_after_the_grace_and_says_what_stands)
     await_path("runs/r/a/checkpoints/step-1");
     expect(PTFLOW("resize", "r", "1"), 0, "a: 1 rank");
     let_go();
-    expect_end(&submit, 0, "and were killed; the checkpoint of step 1 stands");
+    assert_ends_saying(submit, 0, "and were killed; the checkpoint of step 1 stands");
 }
 END_TEST
 
@@ -106,7 +108,7 @@ START_TEST(a_stop_is_waited_for_and_binds_only_its_own_submit)
     struct program submit = start_run("'save': true");
 
     expect(PTFLOW("stop", "r"), 0, "a: stopped, with step 1 saved");
-    expect_end(&submit, 75, "submit again");
+    assert_ends_saying(submit, 75, "submit again");
     expect(PTFLOW("stop", "r"), 0, "is not running (its state is stopped)");
     expect(PTFLOW("resize", "r", "3"), 2, "submit it with --ranks 3");
 
@@ -139,8 +141,8 @@ START_TEST(a_resize_moves_this_stage_and_those_to_come)
     expect(PTFLOW("resize", "r", "1"), 0, "a: 1 rank,");
 
     let_go();
-    expect_end(&submit, 0, "after 2 restarts");
-    expect_file("runs/r/b/rank-0.txt", "attempt 1, ranks 1");
+    assert_ends_saying(submit, 0, "after 2 restarts");
+    assert_file_has("runs/r/b/rank-0.txt", "attempt 1, ranks 1");
     ck_assert(path_exists("runs/r/a/checkpoints/step-2"));
 }
 END_TEST
@@ -164,7 +166,7 @@ START_TEST(a_detached_run_goes_on_in_its_own_session)
     expect(PTFLOW("submit", "r.json", "--detach"), 2, "in use by process");
     expect(PTFLOW("stop", "r"), 0, "runs/r: stopped");
     await_death(state.facts.pid);
-    expect_file("runs/r/submit.log", "stopped; submit again");
+    assert_file_has("runs/r/submit.log", "stopped; submit again");
     state_free(&state);
 }
 END_TEST
@@ -181,8 +183,8 @@ START_TEST(a_run_whose_log_cannot_grow_saves_and_fails)
 
     ck_assert_int_eq(prlimit(submit.pid, RLIMIT_FSIZE, &limit, NULL), 0);
     kill(rank_pid(1), SIGTERM);
-    expect_end(&submit, 1, "events.jsonl: File too large");
-    expect_file("runs/r/logs/a/attempt-1/rank-0.log", "left on request");
+    assert_ends_saying(submit, 1, "events.jsonl: File too large");
+    assert_file_has("runs/r/logs/a/attempt-1/rank-0.log", "left on request");
 
     let_go();
     expect(PTFLOW("submit", "r.json"), 0, "a: done");
@@ -196,7 +198,7 @@ START_TEST(a_signal_to_one_rank_costs_no_restart)
     kill(rank_pid(1), SIGTERM);
     await_status("r", "\"restarts\":1");
     let_go();
-    expect_end(&submit, 0, "a: a rank has left, so all save and leave");
+    assert_ends_saying(submit, 0, "a: a rank has left, so all save and leave");
     expect(PTFLOW("status"), 0, "after 1 restart");
 }
 END_TEST
@@ -213,7 +215,7 @@ START_TEST(a_killed_orchestrator_leaves_nothing_behind)
     if (_i > 0)
         kill(_i == 1 ? ranks[1] : -host, SIGSTOP);
     program_kill(&submit, SIGKILL);
-    expect_end(&submit, 128 + SIGKILL, "");
+    assert_ends_saying(submit, 128 + SIGKILL, "");
 
     await_death(ranks[0]);
     await_death(ranks[1]);
@@ -236,7 +238,7 @@ START_TEST(any_later_run_clears_what_a_wholly_killed_one_left)
     program_kill(&submit, SIGSTOP);
     kill(-host, SIGKILL);
     program_kill(&submit, SIGKILL);
-    expect_end(&submit, 128 + SIGKILL, "");
+    assert_ends_saying(submit, 128 + SIGKILL, "");
     await_death(host);
 
     let_go();
@@ -257,13 +259,13 @@ START_TEST(the_next_submit_waits_for_the_last_process_of_a_killed_one)
     program_kill(&submit, SIGSTOP);
     kill(host, SIGKILL);
     program_kill(&submit, SIGKILL);
-    expect_end(&submit, 128 + SIGKILL, "");
+    assert_ends_saying(submit, 128 + SIGKILL, "");
     await_death(host);
 
     submit = program_start(PTFLOW("submit", "r.json"));
     await_status("r", "waiting for another run");
     let_go();
-    expect_end(&submit, 0, "a: done");
+    assert_ends_saying(submit, 0, "a: done");
 }
 END_TEST
 
@@ -278,7 +280,7 @@ START_TEST(a_killed_host_is_a_fault_like_any_other)
     ck_assert(!has_scratch(host));
 
     let_go();
-    expect_end(&submit, 0, "the launcher: killed by signal 9");
+    assert_ends_saying(submit, 0, "the launcher: killed by signal 9");
 }
 END_TEST
 
@@ -294,10 +296,10 @@ START_TEST(a_live_run_refuses_a_second_submit_and_shares_its_stage)
     await_status("other", "waiting for another run");
 
     let_go();
-    expect_end(&submit, 0, "a: done");
-    expect_end(&other, 0, "a: cached");
-    expect_end(&logs, 0, "done\n");
-    expect_file("runs/other/a/rank-0.txt", "attempt 1");
+    assert_ends_saying(submit, 0, "a: done");
+    assert_ends_saying(other, 0, "a: cached");
+    assert_ends_saying(logs, 0, "done\n");
+    assert_file_has("runs/other/a/rank-0.txt", "attempt 1");
 }
 END_TEST
 
@@ -308,7 +310,7 @@ START_TEST(a_closed_pipe_does_not_end_the_run)
 
     write_recipe("'a': {'type': 'loose', 'await': 'go'}");
     expect(ARGUMENTS("sh", "-c", script, fake_ptflow), 0, "");
-    expect_file("end", "status 0");
+    assert_file_has("end", "status 0");
 }
 END_TEST
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "orchestrator/launchers/slurm_queue.h"
 #include "tests/orchestrator/fake_slurm.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define QUICK "'a': {'type': 'gang', 'max_restarts': 0}"
@@ -38,14 +39,14 @@ START_TEST(a_wait_in_the_queue_shows_its_reason_and_can_be_stopped)
 
     await_status("r", "queued as job 1 (Resources)");
     program_kill(&submit, SIGTERM);
-    expect_end(&submit, 75, "stopped");
-    expect_file("slurm/job", "CANCELLED");
-    expect_file("runs/r/events.jsonl", "\"released\"");
+    assert_ends_saying(submit, 75, "stopped");
+    assert_file_has("slurm/job", "CANCELLED");
+    assert_file_has("runs/r/events.jsonl", "\"released\"");
 
     submit = program_start(SUBMIT);
     await_status("r", "queued as job 2");
     unlink("slurm/busy");
-    expect_end(&submit, 0, "a: started on 1 rank, job 2 on n[1-2]");
+    assert_ends_saying(submit, 0, "a: started on 1 rank, job 2 on n[1-2]");
 }
 END_TEST
 
@@ -91,8 +92,8 @@ START_TEST(the_ranks_save_ahead_of_the_time_limit)
     await_event("\"timed_out\"");
     unlink("slurm/clock");
     test_write_text("go", "");
-    expect_end(&submit, 0, "job 1 reached its time limit");
-    expect_file("runs/r/logs/a/attempt-1/rank-0.log", "left on request");
+    assert_ends_saying(submit, 0, "job 1 reached its time limit");
+    assert_file_has("runs/r/logs/a/attempt-1/rank-0.log", "left on request");
 }
 END_TEST
 
@@ -151,7 +152,7 @@ START_TEST(a_controller_that_falls_silent_disturbs_no_rank)
     await_text("runs/r/logs/a/attempt-1/launcher.log", "Unable to contact");
     unlink("slurm/mute");
     test_write_text("go", "");
-    expect_end(&submit, 0, "0 restarts");
+    assert_ends_saying(submit, 0, "0 restarts");
 }
 END_TEST
 
@@ -186,7 +187,7 @@ START_TEST(a_full_quota_of_jobs_is_a_wait_and_can_be_stopped)
 
     await_status("r", "QOSMaxSubmitJobPerUserLimit");
     program_kill(&submit, SIGTERM);
-    expect_end(&submit, 75, "stopped");
+    assert_ends_saying(submit, 75, "stopped");
 }
 END_TEST
 
@@ -205,7 +206,7 @@ START_TEST(a_cancellation_is_not_lost_on_a_silent_controller)
     test_write_text("slurm/calls", "");
     await_text("slurm/calls", "squeue");
     unlink("slurm/mute");
-    expect_end(&submit, 75, "job 1 was cancelled");
+    assert_ends_saying(submit, 75, "job 1 was cancelled");
 }
 END_TEST
 
@@ -238,7 +239,7 @@ START_TEST(a_job_goes_with_its_orchestrator)
 
     await_status("r", "queued as job 1");
     program_kill(&submit, SIGKILL);
-    expect_end(&submit, 128 + SIGKILL, "queued");
+    assert_ends_saying(submit, 128 + SIGKILL, "queued");
     await_text("slurm/job", "CANCELLED");
 }
 END_TEST
@@ -256,9 +257,9 @@ START_TEST(a_submit_cancels_what_its_run_left_and_nothing_else)
     test_write_text("slurm/job", buffer_text(&left));
 
     expect(ON_SLURM("--run=runs/other"), 0, "a: cached");
-    expect_file("slurm/job", "PENDING");
+    assert_file_has("slurm/job", "PENDING");
     expect(SUBMIT, 0, "a: cached");
-    expect_file("slurm/job", "CANCELLED");
+    assert_file_has("slurm/job", "CANCELLED");
 
     buffer_free(&left);
     free(job);
@@ -275,7 +276,7 @@ START_TEST(an_allocation_that_ends_stops_the_run)
 
     test_write_text("slurm/job", "7|mine|RUNNING|2026-01-01T00:00:00\n");
     kill(rank, SIGTERM);
-    expect_end(&submit, 75, "the allocation was preempted");
+    assert_ends_saying(submit, 75, "the allocation was preempted");
 
     fake_slurm_enter_allocation();
     test_write_text("slurm/gres", "gres:gpu:1");
@@ -283,7 +284,7 @@ START_TEST(an_allocation_that_ends_stops_the_run)
     expect(PTFLOW("submit", "r.json", "--ranks=2"), 75, "too few for 2 ranks");
 
     /* The allocation is the user's. */
-    expect_file("slurm/job", "RUNNING");
+    assert_file_has("slurm/job", "RUNNING");
 }
 END_TEST
 
@@ -351,7 +352,7 @@ START_TEST(the_batch_script_asks_a_busy_controller_again)
     setenv("PTFLOW", "sh", 1);
 
     expect(ARGUMENTS(batch_script), 75, "Socket timed out");
-    expect_file("slurm/calls", "scontrol requeue 7");
+    assert_file_has("slurm/calls", "scontrol requeue 7");
 }
 END_TEST
 

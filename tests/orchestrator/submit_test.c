@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "tests/orchestrator/fake_run.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define CHAIN "'a': {'type': 'loose'}, 'b': {'type': 'gang', 'after': '@a'}"
@@ -30,7 +31,7 @@ START_TEST(a_run_ends_with_its_results_and_is_then_cached)
     expect(PTFLOW("logs", "r", "b", "--rank", "2"), 2, "there is no rank 2");
     expect(PTFLOW("logs", "runs/r/", "c"), 2, "no stage 'c'");
     expect(PTFLOW("status", "other"), 2, "there is no run 'other'; choose from r");
-    expect_file("runs/r/recipe.json", "max_restarts");
+    assert_file_has("runs/r/recipe.json", "max_restarts");
 }
 END_TEST
 
@@ -49,7 +50,7 @@ START_TEST(dry_run_until_and_force_choose_what_runs)
     ck_assert_int_eq(remove("runs/r/a/mine"), 0);
 
     expect(PTFLOW("submit", "r.json", "--force", "a"), 0, "b: done");
-    expect_file("runs/r/a/rank-0.txt", "attempt 2");
+    assert_file_has("runs/r/a/rank-0.txt", "attempt 2");
 }
 END_TEST
 
@@ -58,11 +59,11 @@ START_TEST(a_users_own_files_are_not_overwritten)
     write_recipe(CHAIN);
     test_write_text("mine/recipe.json", "precious");
     expect(PTFLOW("submit", "r.json", "--run", "mine"), 2, "would overwrite its recipe.json");
-    expect_file("mine/recipe.json", "precious");
+    assert_file_has("mine/recipe.json", "precious");
 
     test_write_text("runs/r/a/notes", "precious");
     expect(PTFLOW("submit", "r.json"), 2, "is in the way");
-    expect_file("runs/r/a/notes", "precious");
+    assert_file_has("runs/r/a/notes", "precious");
 }
 END_TEST
 
@@ -70,7 +71,7 @@ START_TEST(three_ranks_reduce_through_mpi)
 {
     write_recipe("'a': {'type': 'gang', 'communicate': true, 'ranks': 3, 'max_restarts': 0}");
     expect(PTFLOW("submit", "r.json", "--run", "a b/$c;'d"), 0, "a: done");
-    expect_file("a b/$c;'d/a/sum.txt", "world 3, sum 6, secret 42");
+    assert_file_has("a b/$c;'d/a/sum.txt", "world 3, sum 6, secret 42");
 }
 END_TEST
 
@@ -93,11 +94,11 @@ START_TEST(each_rank_gets_a_gpu_of_its_own)
     ck_assert(!path_exists("runs"));
 
     expect(PTFLOW("submit", "r.json"), 0, "device: cuda, 2 GPUs");
-    expect_file("runs/r/a/rank-0.txt", "ranks 2, threads 3, gpu 0");
-    expect_file("runs/r/a/rank-1.txt", "ranks 2, threads 3, gpu 1");
+    assert_file_has("runs/r/a/rank-0.txt", "ranks 2, threads 3, gpu 0");
+    assert_file_has("runs/r/a/rank-1.txt", "ranks 2, threads 3, gpu 1");
 
     expect(PTFLOW("submit", "r.json", "--device", "cpu", "--force", "a"), 0, "a: done");
-    expect_file("runs/r/a/rank-0.txt", "ranks 1, threads 3, gpu -1");
+    assert_file_has("runs/r/a/rank-0.txt", "ranks 1, threads 3, gpu -1");
 }
 END_TEST
 
@@ -120,7 +121,7 @@ START_TEST(a_stage_starts_again_after_trouble)
                  strstr(troubles[_i].told, "hung") != NULL ? 2 : 0, troubles[_i].trouble);
     expect(PTFLOW("submit", "r.json"), 0, troubles[_i].told);
     expect(PTFLOW("status", "r", "--json"), 0, "\"restarts\":1,\"ranks\":[]");
-    expect_file("runs/r/logs/a/attempt-1/rank-1.log", "about to");
+    assert_file_has("runs/r/logs/a/attempt-1/rank-1.log", "about to");
     ck_assert(path_exists("runs/r/a/checkpoints/step-2/manifest.json"));
 }
 END_TEST
@@ -160,7 +161,7 @@ START_TEST(a_lost_gpu_shrinks_the_job_down_to_its_least)
     write_recipe("'a': {'type': 'gang', 'trouble': 'lose_gpu', 'max_restarts': 0, %s}",
                  losses[_i].settings);
     expect(PTFLOW("submit", "r.json"), losses[_i].status, losses[_i].told);
-    expect_file("runs/r/a/rank-0.txt", "gpu 0");
+    assert_file_has("runs/r/a/rank-0.txt", "gpu 0");
 }
 END_TEST
 

@@ -1,6 +1,5 @@
 #include "tests/pipeline/fixture.h"
-
-#include <stdlib.h>
+#include "tests/support/quoted.h"
 
 #include "base/file.h"
 #include "pipeline/store.h"
@@ -88,14 +87,7 @@ const struct option_variant *const fixture_types[] = {
 
 void fixture_write(const char *recipe)
 {
-    char *json = memory_copy_string(recipe, &err);
-
-    assert_made(json);
-    for (char *quote = strchr(json, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-
-    test_write_text(RECIPE_PATH, json);
-    free(json);
+    write_quoted_json(RECIPE_PATH, recipe);
 }
 
 void fixture_write_usual(void)

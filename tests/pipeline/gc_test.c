@@ -108,7 +108,6 @@ static const struct gc_request usual;
 
 static void start_from_a_finished_run(void)
 {
-    unsetenv("PTFLOW_STORE");
     fixture_write_usual();
     complete("runs/a", NULL);
 }

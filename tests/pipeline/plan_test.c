@@ -342,14 +342,9 @@ START_TEST(work_on_a_file_that_changed_meanwhile_is_discarded)
 }
 END_TEST
 
-static void forget_store(void)
-{
-    unsetenv("PTFLOW_STORE");
-}
-
 void test_add_cases(TCase *cases)
 {
-    tcase_add_checked_fixture(cases, forget_store, drop_plan);
+    tcase_add_checked_fixture(cases, NULL, drop_plan);
 
     tcase_add_test(cases, a_first_plan_runs_all_and_writes_nothing);
     tcase_add_loop_test(cases, a_change_reruns_what_it_reaches_and_is_named, 0, COUNT_OF(changes));

@@ -205,14 +205,6 @@ void bed_become_host(const char *name)
     ck_assert_int_eq(sethostname(name, strlen(name)), 0);
 }
 
-static bool has_ended(const struct program *program)
-{
-    siginfo_t change = {0};
-
-    return waitid(P_PID, (id_t)program->pid, &change, WEXITED | WNOHANG | WNOWAIT) < 0 ||
-           change.si_pid != 0;
-}
-
 static void give_up(struct program *program, const char *condition)
 {
     ck_assert_msg(program != NULL, "never: %s", condition);
@@ -231,6 +223,6 @@ void bed_wait(struct patience *patience, struct program *program, const char *co
     if (patience->has_ended || ++patience->looks > MOST_LOOKS)
         give_up(program, condition);
 
-    patience->has_ended = program != NULL && has_ended(program);
+    patience->has_ended = program != NULL && program_has_ended(program);
     usleep(LOOK_EVERY_US);
 }

@@ -4,10 +4,10 @@
 
 #include "tests/end_to_end/command_runs.h"
 #include "tests/slurm/bed.h"
+#include "tests/support/files.h"
 
 static void submit(const char *recipe, const char *folder)
 {
-    unsetenv("PTFLOW_STORE");
     assert_ends(program_start(ARGUMENTS(PTFLOW_PROGRAM, "submit", recipe, "--launcher", "slurm",
                                         "--run", in_run(folder, ""))),
                 0, ARGUMENTS("job"));
@@ -51,7 +51,6 @@ START_TEST(a_step_may_be_smaller_than_a_job_with_a_total_of_gpus)
 {
     write_script_stage("echo $WORLD_SIZE $CUDA_VISIBLE_DEVICES >\"$PTFLOW_OUT/$RANK\"",
                        "'resources': {'gpus': 2}");
-    unsetenv("PTFLOW_STORE");
     assert_ends(program_start(ARGUMENTS("salloc", "--nodes=2", "--gpus=4", PTFLOW_PROGRAM, "submit",
                                         COMMAND_RECIPE, "--run", in_run("total", ""))),
                 0, ARGUMENTS("inside job"));

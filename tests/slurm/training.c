@@ -37,7 +37,6 @@ static void run_locally(const char *run, const char *stage)
 
 struct arguments prepare_arguments(const char *const *options)
 {
-    unsetenv("PTFLOW_STORE");
     run_locally(RUN, "tokenize");
     run_locally(RUN, "labels");
     return tiny_arguments(RUN, options);

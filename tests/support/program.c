@@ -89,6 +89,14 @@ void program_kill(const struct program *program, int signal_number)
     ck_assert_int_eq(kill(program->pid, signal_number), 0);
 }
 
+bool program_has_ended(const struct program *program)
+{
+    siginfo_t change = {0};
+
+    return waitid(P_PID, (id_t)program->pid, &change, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+           change.si_pid != 0;
+}
+
 void program_wait(struct program *program)
 {
     int status;
@@ -123,4 +131,21 @@ void program_free(struct program *program)
     free(program->out);
     free(program->log);
     *program = (struct program){0};
+}
+
+void assert_ends(struct program program, int status, const char *const *parts)
+{
+    if (program.out == NULL)
+        program_wait(&program);
+
+    assert_exit(program, status);
+    for (; parts != NULL && *parts != NULL; parts++)
+        ck_assert_msg(strstr(program.log, *parts) != NULL || strstr(program.out, *parts) != NULL,
+                      "\"%s\" is not in:\n%.2500s%.700s", *parts, program.log, program.out);
+    program_free(&program);
+}
+
+void assert_ends_saying(struct program program, int status, const char *part)
+{
+    assert_ends(program, status, ARGUMENTS(part));
 }

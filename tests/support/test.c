@@ -211,10 +211,11 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], VIDEO_CHILD_COMMAND) == 0)
         video_service_main();
 
-    /* Otherwise, on a cluster, the tests' runs would go into the user's own job. */
+    /* Otherwise, the tests' runs would go into the user's own job and store. */
     unsetenv("SLURM_JOB_ID");
     unsetenv("SLURMD_NODENAME");
     unsetenv("PTFLOW_SITE");
+    unsetenv("PTFLOW_STORE");
 
     if (create_suite_folder(&err) < 0 || enter_first_folder(&err) < 0 ||
         name_video_module(&err) < 0)

@@ -9,6 +9,7 @@
 #include "pipeline/stages/outputs.h"
 #include "shard/builder.h"
 #include "shard/writer.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 #include "worker/models/model.h"
 
@@ -266,7 +267,6 @@ START_TEST(what_does_not_fit_is_refused_with_its_option)
         {"{\"deviation\": [1e-40]}", PICTURES, "model.deviation: "},
         {"{\"deviation\": [1e39]}", PICTURES, "model.deviation: 1e+39 is too large"},
         {"{\"mean\": [0, -1e39, 0]}", PICTURES, "model.mean: -1e+39 is too large"},
-        {"{\"interpolation\": \"nearest\"}", PICTURES, "choose bilinear or bicubic"},
         {"{}", "{\"max_length\": 8}", "is not the output of a pack_images stage"},
     };
 
@@ -279,6 +279,17 @@ START_TEST(what_does_not_fit_is_refused_with_its_option)
         ck_assert_int_eq(err.kind, PT_BAD_INPUT);
         assert_contains(err.text, cases[i][2]);
     }
+}
+END_TEST
+
+START_TEST(an_unknown_interpolation_is_refused)
+{
+    const struct option model = {.type = OPTION_OBJECT, .fields = table};
+    cJSON *given = parse_quoted_json("{'interpolation': 'nearest'}");
+
+    ck_assert_ptr_null(options_resolve(&model, given, "model", &err));
+    assert_contains(err.text, "cannot be 'nearest'; choose from bilinear, bicubic");
+    cJSON_Delete(given);
 }
 END_TEST
 
@@ -377,6 +388,7 @@ void test_add_cases(TCase *cases)
     tcase_add_test(cases, a_target_is_a_later_sample_with_the_same_changes);
     tcase_add_test(cases, noise_is_normal_and_independent);
     tcase_add_test(cases, what_does_not_fit_is_refused_with_its_option);
+    tcase_add_test(cases, an_unknown_interpolation_is_refused);
     tcase_add_test(cases, tokens_beyond_32_bits_are_refused);
     tcase_add_test(cases, the_first_broken_sample_is_named);
     tcase_add_test(cases, a_sheet_shows_the_pictures_again);

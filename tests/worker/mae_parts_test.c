@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "tests/support/numbers.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 #include "tests/worker/model_case.h"
 #include "worker/engine/cpu/cpu.h"

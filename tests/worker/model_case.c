@@ -32,20 +32,6 @@ static struct {
     struct batches *batches;
 } run;
 
-cJSON *parse_quoted_json(const char *text)
-{
-    char *copy = strdup(text);
-
-    for (char *quote = strchr(copy, '\''); quote != NULL; quote = strchr(quote, '\''))
-        *quote = '"';
-
-    cJSON *value = json_parse(copy, strlen(copy), "test", &err);
-
-    assert_made(value);
-    free(copy);
-    return value;
-}
-
 struct safetensors *open_tensors(const char *path)
 {
     struct safetensors *file = safetensors_open(path, &err);

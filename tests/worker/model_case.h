@@ -42,9 +42,6 @@ void assert_case_features(const struct model_case *model_case, input_writer *wri
 void visit_model_case(const struct model_case *model_case, input_writer *write_inputs,
                       model_visitor *visit);
 
-/* text is JSON with ' for ". The caller deletes the result. */
-cJSON *parse_quoted_json(const char *text);
-
 struct safetensors *open_tensors(const char *path);
 /* All of a tensor, for the caller to free. */
 float *read_case_tensor(const char *path, const char *name, struct shape *shape);

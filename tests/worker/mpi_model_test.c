@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "tests/support/numbers.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 #include "tests/worker/clip_case.h"
 #include "tests/worker/robot_case.h"

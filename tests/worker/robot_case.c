@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 #include "tests/worker/model_case.h"
 #include "worker/models/origin.h"

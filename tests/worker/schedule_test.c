@@ -2,6 +2,7 @@
 #include "worker/train/schedule.h"
 
 #include "base/memory.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 
 /* Ugenteraan/Masked-AutoEncoder-PyTorch's rates, in cycles of a few steps. */
@@ -18,12 +19,7 @@ static bool try_schedule(const char *options, int64_t steps, int64_t epoch_steps
 {
     static const struct option option = {
         .type = OPTION_VARIANT, .variants = schedule_types, .fields = schedule_options};
-    char text[512] = "";
-
-    for (size_t i = 0; options[i] != '\0'; i++)
-        text[i] = (char)(options[i] == '\'' ? '"' : options[i]);
-
-    cJSON *written = cJSON_Parse(text);
+    cJSON *written = parse_quoted_json(options);
     cJSON *resolved = options_resolve(&option, written, "schedule", &err);
     bool is_accepted =
         resolved != NULL && schedule_check(options_choice(schedule_types, resolved), &err) == 0;

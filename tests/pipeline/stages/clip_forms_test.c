@@ -7,18 +7,8 @@
 #include "image/encode.h"
 #include "pipeline/stages/text/lines.h"
 #include "tests/pipeline/stages/filmed.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
-
-/* The text has ' for ". */
-static void write_json(const char *path, const char *text)
-{
-    char *json = strdup(text);
-
-    for (char *quote = json; (quote = strchr(quote, '\'')) != NULL;)
-        *quote = '"';
-    test_write_text(path, json);
-    free(json);
-}
 
 static void assert_skipped(const char *reason)
 {
@@ -59,11 +49,11 @@ START_TEST(something_something_is_recognised)
 {
     write_video(layouts[_i].videos[0], 0);
     write_video(layouts[_i].videos[1], 100);
-    write_json(layouts[_i].training,
-               "[{'id': '1', 'label': '[a] cup falls', 'template': '[something] falls'}]");
-    write_json(layouts[_i].validation, "[{'id': 2, 'label': 'lifting a pen'}]");
-    write_json(layouts[_i].test, "[{'id': '3'}]");
-    write_json("d/labels/labels.json", "{'Something falls': '0'}");
+    write_quoted_json(layouts[_i].training,
+                      "[{'id': '1', 'label': '[a] cup falls', 'template': '[something] falls'}]");
+    write_quoted_json(layouts[_i].validation, "[{'id': 2, 'label': 'lifting a pen'}]");
+    write_quoted_json(layouts[_i].test, "[{'id': '3'}]");
+    write_quoted_json("d/labels/labels.json", "{'Something falls': '0'}");
     test_write_text("d/labels/test-answers.csv", "3;Something falls\n");
 
     extract("{'data': 'd', 'frames': 2}");
@@ -77,8 +67,9 @@ END_TEST
 START_TEST(a_bad_label_fails_or_is_skipped)
 {
     write_video("videos/1.webm", 0);
-    write_json("labels/train.json", "[{'id': '1'}, {'id': '1', 'label': 'good'},\n{'label': 'x'}, "
-                                    "{'id': '9', 'label': 'lost'}]");
+    write_quoted_json("labels/train.json",
+                      "[{'id': '1'}, {'id': '1', 'label': 'good'},\n{'label': 'x'}, "
+                      "{'id': '9', 'label': 'lost'}]");
     assert_not_extracted("{'data': 'labels/train.json', 'val': 0, 'skip_broken': 2}",
                          "raise 'skip_broken'");
 
@@ -116,7 +107,7 @@ static void write_ego4d(const char *const *actions)
     buffer_print(&text,
                  "], 'clip_uid': 'a'}, {'clip_uid': null, 'narrated_actions': [" GOOD_ACTION "]}, "
                  "{'clip_uid': 'a', 'narrated_actions': [" GOOD_ACTION "]}], " METADATA "}]}");
-    write_json("d/annotations/fho_main.json", text.data);
+    write_quoted_json("d/annotations/fho_main.json", text.data);
     buffer_free(&text);
 }
 
@@ -155,8 +146,9 @@ END_TEST
 
 START_TEST(a_part_of_ego4ds_clips_is_enough)
 {
-    write_json("d/annotations/fho_main.json",
-               "{'videos': [{'annotated_intervals': [" INTERVAL("a") "," INTERVAL("b") "]}]}");
+    write_quoted_json(
+        "d/annotations/fho_main.json",
+        "{'videos': [{'annotated_intervals': [" INTERVAL("a") "," INTERVAL("b") "]}]}");
     write_video("d/clips/other.mp4", 0);
     assert_not_extracted("{'data': 'd', 'skip_broken': 9}", "none of its clips, such as a, is in");
 
@@ -209,7 +201,7 @@ static const char *const bad_files[][3] = {
 
 START_TEST(a_file_that_cannot_be_read_is_never_skipped)
 {
-    write_json(bad_files[_i][0], bad_files[_i][1]);
+    write_quoted_json(bad_files[_i][0], bad_files[_i][1]);
     assert_not_extracted("{'data': '.', 'skip_broken': 9}", bad_files[_i][2]);
 }
 END_TEST
@@ -270,8 +262,8 @@ START_TEST(mpis_frames_are_found_wherever_they_were_made)
     write_stills("a/action_000_#C_C_on/off", 0, 0);
     write_stills("a/action_001", 50, 0);
     write_stills("b/action_000", 100, 0);
-    write_json("d/annotations/fho_main.json", "{'videos': []}");
-    write_json(
+    write_quoted_json("d/annotations/fho_main.json", "{'videos': []}");
+    write_quoted_json(
         "d/processed/info_clips.json",
         "{'a': [" STILLS("#C C on/off", "a/action_000_#C_C_on/off/", HAND "," OBJECT(8)) "," STILLS(
             "moved", "/mnt/a/ego4d/a/action_001/",
@@ -303,7 +295,7 @@ START_TEST(a_bad_still_fails_or_is_skipped)
     write_stills("a/1", 0, 12);
     write_stills("a/2", 0, 0);
     write_picture("d/processed/a/2/pnr_frame.jpg", 0);
-    write_json(
+    write_quoted_json(
         "d/processed/info_clips.json",
         "{'a': [" STILLS("good", "a/0/", OBJECT(8)) "," STILLS("cut", "a/1/", OBJECT(8)) "," STILLS(
             "small", "a/2/", OBJECT(8)) "," STILLS("lost", "a/3/", OBJECT(8)) "]}");
@@ -319,7 +311,7 @@ END_TEST
 START_TEST(fractions_are_never_taken_for_pixels)
 {
     write_video("a.mp4", 0);
-    write_json("a.jsonl", "{'video': 'a.mp4', 'boxes': [[0.25, 0.5, 0.5, 0.25]]}");
+    write_quoted_json("a.jsonl", "{'video': 'a.mp4', 'boxes': [[0.25, 0.5, 0.5, 0.25]]}");
     assert_not_extracted("{'data': 'a.jsonl'}",
                          "a.jsonl:1: column 'boxes': its numbers look like fractions");
 
@@ -328,7 +320,7 @@ START_TEST(fractions_are_never_taken_for_pixels)
     extract("{'data': 'a.jsonl', 'frames': 1, 'box_units': 'pixels'}");
     assert_clips("trn", CLIP_BOXES, "-1  0.25 0.5 0.5 0.25|");
 
-    write_json("a.jsonl", "{'video': 'a.mp4', 'boxes': [[0, 0, 20, 1]]}");
+    write_quoted_json("a.jsonl", "{'video': 'a.mp4', 'boxes': [[0, 0, 20, 1]]}");
     assert_not_extracted("{'data': 'a.jsonl', 'box_units': 'fractions'}",
                          "has 20, which is no fraction");
 }

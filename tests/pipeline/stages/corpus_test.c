@@ -11,19 +11,12 @@
 #include "shard/alignment.h"
 #include "shard/set.h"
 #include "tests/pipeline/stages/harness.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 #define TOKENIZE(data, more) "{'data': '" data "', 'tokenizer': 'tokenizer', " more "}"
 #define LABEL(data, more) "{'data': '" data "', " more "}"
 #define UNSPLIT(more) "'data_options': {'tst': 0" more "}"
-
-static void assert_file(const char *path, const char *expected)
-{
-    char *content = test_read_file(path, NULL);
-
-    ck_assert_str_eq(content, expected);
-    free(content);
-}
 
 static const char *const tables[] = {
     "text,labels\na b,b|a\n,\"\"\n\"ab\na\",ab\nb,\n",
@@ -42,7 +35,7 @@ START_TEST(every_spelling_of_a_table_gives_the_same_rows)
 
     assert_rows("tokens", "trn", TOKENS_FIELD, "2 5 6 3|2 7 5 3|2 6 3|2 5 3|2 7 3|2 6 3|");
     assert_rows("labels", "trn", LABELS_FIELD, "0 2|1||0|1|2|");
-    assert_file("labels/" LABELS_NAMES_FILE, "a\nab\nb\n");
+    assert_file_is("labels/" LABELS_NAMES_FILE, "a\nab\nb\n");
 }
 END_TEST
 
@@ -79,7 +72,7 @@ START_TEST(labels_are_parted_and_numbered)
     run_stage(&shard_labels_stage, numberings[_i].options, "out", 1);
 
     assert_rows("out", "trn", LABELS_FIELD, numberings[_i].rows);
-    assert_file("out/" LABELS_NAMES_FILE, numberings[_i].names);
+    assert_file_is("out/" LABELS_NAMES_FILE, numberings[_i].names);
 }
 END_TEST
 
@@ -336,7 +329,7 @@ START_TEST(the_raw_form_is_read)
     run_stage(&shard_labels_stage, LABEL("raw", "'augment': true"), "labels", 1);
     assert_rows("labels", "trn", LABELS_FIELD, "0 2|1|0|1|2|3|");
     assert_rows("labels", "tst", LABELS_FILTER_FIELD, "1|");
-    assert_file("labels/" LABELS_NAMES_FILE, "a\nb\na b\n\n");
+    assert_file_is("labels/" LABELS_NAMES_FILE, "a\nb\na b\n\n");
 
     assert_ok(path_remove("raw/lbl.json.gz", &err));
     run_stage(&shard_labels_stage, LABEL("raw", "'augment': false"), "unnamed", 1);

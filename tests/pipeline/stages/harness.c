@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -11,6 +10,7 @@
 #include "base/reporter_owner.h"
 #include "shard/set.h"
 #include "tests/support/program.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 
 void write_tiny_data(void)
@@ -35,22 +35,11 @@ void append_gzip(const char *path, const void *data, size_t size)
 static cJSON *try_options(const struct stage_type *type, const char *options,
                           struct pt_error *refusal)
 {
-    struct pt_error err;
     struct option table = {.type = OPTION_OBJECT, .fields = type->variant.options};
-    char *text = memory_copy_string(options, &err);
-
-    assert_made(text);
-    for (char *quote = text; (quote = strchr(quote, '\'')) != NULL;)
-        *quote = '"';
-
-    cJSON *written = json_parse(text, strlen(text), "options", &err);
-
-    assert_made(written);
-
+    cJSON *written = parse_quoted_json(options);
     cJSON *resolved = options_resolve(&table, written, "stage", refusal);
 
     cJSON_Delete(written);
-    free(text);
     return resolved;
 }
 

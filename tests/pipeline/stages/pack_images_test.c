@@ -8,6 +8,7 @@
 #include "image/encode.h"
 #include "pipeline/stages/images/recognition.h"
 #include "tests/pipeline/stages/packed.h"
+#include "tests/support/files.h"
 #include "tests/support/program.h"
 #include "tests/support/test.h"
 
@@ -77,7 +78,7 @@ START_TEST(folders_give_splits_and_classes)
 
     ck_assert_int_eq(path_exists("out/classes.txt"), layouts[_i].classes != NULL);
     if (layouts[_i].classes != NULL)
-        assert_text("out/classes.txt", layouts[_i].classes);
+        assert_file_is("out/classes.txt", layouts[_i].classes);
 }
 END_TEST
 
@@ -286,7 +287,7 @@ START_TEST(an_archive_gives_the_shards_of_its_folder)
     run_pack(options, "archive", 2);
 
     assert_same_folders("folder", "archive");
-    assert_text("archive/classes.txt", "dog\nk\xc3\xa4tzchen\n");
+    assert_file_is("archive/classes.txt", "dog\nk\xc3\xa4tzchen\n");
 }
 END_TEST
 

@@ -193,11 +193,3 @@ double packed_attribute(const char *folder, const char *path)
     cJSON_Delete(manifest);
     return value;
 }
-
-void assert_text(const char *path, const char *text)
-{
-    char *content = test_read_file(path, NULL);
-
-    ck_assert_str_eq(content, text);
-    free(content);
-}

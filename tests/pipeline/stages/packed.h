@@ -36,4 +36,3 @@ const char *list_packed(const char *folder, const char *split);
 
 /* The value at a path such as "mean.0"; true is 1, and NaN stands for none. */
 double packed_attribute(const char *folder, const char *path);
-void assert_text(const char *path, const char *text);

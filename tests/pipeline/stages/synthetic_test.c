@@ -9,6 +9,7 @@
 #include "shard/inspect.h"
 #include "shard/set.h"
 #include "tests/pipeline/stages/packed.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 #include "video/reader.h"
 
@@ -74,7 +75,7 @@ START_TEST(images_lie_in_a_folder_for_each_kind)
     assert_threads_change_nothing("{'count': 16, 'height': 8, 'width': 12}");
 
     run_pack("{'data': 'shapes'}", "out", 1);
-    assert_text("out/classes.txt", "circle\ncross\nsquare\ntriangle\n");
+    assert_file_is("out/classes.txt", "circle\ncross\nsquare\ntriangle\n");
     ck_assert_double_eq(packed_attribute("out", "width"), 12);
     ck_assert_double_eq(packed_attribute("out", "channels"), 3);
 }

@@ -2,6 +2,7 @@
 #include "worker/models/gpt/origin.h"
 
 #include "base/memory.h"
+#include "tests/support/quoted.h"
 #include "tests/support/test.h"
 #include "worker/models/gpt/gpt.h"
 
@@ -11,25 +12,11 @@
 static struct pt_error err;
 static const struct gpt_sizes small = {.layers = 2, .width = 8, .heads = 2};
 
-/* Takes ' for ". */
-static cJSON *parse(const char *written)
-{
-    char text[256] = "";
-
-    for (size_t i = 0; written[i] != '\0'; i++)
-        text[i] = (char)(written[i] == '\'' ? '"' : written[i]);
-
-    cJSON *parsed = cJSON_Parse(text);
-
-    ck_assert_ptr_nonnull(parsed);
-    return parsed;
-}
-
 static int survey(const char *written, int64_t tokens, int64_t max_length, struct gpt_shape *shape)
 {
     const struct text_format format = {.vocabulary_size = tokens, .max_length = max_length};
     const struct stage_job job = {.rank = 1};
-    cJSON *options = parse(written);
+    cJSON *options = parse_quoted_json(written);
     int status = gpt_origin_survey(options, small, &format, PREFIX_ROWS, &job, shape, &err);
 
     cJSON_Delete(options);
@@ -88,7 +75,7 @@ static const char *const foreign_configs[][2] = {
 
 START_TEST(a_config_that_would_compute_otherwise_is_refused)
 {
-    cJSON *config = parse(foreign_configs[_i][0]);
+    cJSON *config = parse_quoted_json(foreign_configs[_i][0]);
     struct gpt_shape shape;
 
     ck_assert_int_lt(gpt_shape_read(&shape, config, &err), 0);
@@ -99,8 +86,8 @@ END_TEST
 
 START_TEST(a_team_is_checked_against_a_folder_but_not_yet_against_a_stage)
 {
-    cJSON *folder = parse("{'pretrained': '" FIXTURE "'}");
-    cJSON *stage = parse("{'pretrained': '@decoder'}");
+    cJSON *folder = parse_quoted_json("{'pretrained': '" FIXTURE "'}");
+    cJSON *stage = parse_quoted_json("{'pretrained': '@decoder'}");
 
     assert_ok(gpt_origin_check_team(folder, small, 4, &err));
     assert_ok(gpt_origin_check_team(stage, small, 3, &err));
