@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "tests/support/device.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
 
 static struct pt_error err;
@@ -149,18 +150,7 @@ void assert_ran(struct program submit, const char *folder, const char *stages)
 
 cJSON *read_lines(const char *folder, const char *path)
 {
-    char *text = test_read_file(in_run(folder, path), NULL);
-    cJSON *lines = cJSON_CreateArray();
-
-    for (const char *line = text; *line != '\0'; line = strchr(line, '\n') + 1) {
-        cJSON *parsed = json_parse(line, strcspn(line, "\n"), path, &err);
-
-        assert_made(parsed);
-        cJSON_AddItemToArray(lines, parsed);
-    }
-
-    free(text);
-    return lines;
+    return load_json_lines(in_run(folder, path));
 }
 
 cJSON *read_steps(const char *folder)

@@ -1,9 +1,9 @@
 #include "tests/formats/kept.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/text.h"
+#include "tests/support/files.h"
 
 #define TOLERANCE 1e-3
 
@@ -84,26 +84,10 @@ void assert_still_holds(cJSON *kept, cJSON *now)
     cJSON_Delete(now);
 }
 
-static cJSON *load_lines(const char *path)
-{
-    char *text = test_read_file(path, NULL);
-    cJSON *lines = cJSON_CreateArray();
-
-    for (const char *line = text; *line != '\0'; line = strchr(line, '\n') + 1) {
-        cJSON *parsed = json_parse(line, strcspn(line, "\n"), path, &err);
-
-        assert_made(parsed);
-        cJSON_AddItemToArray(lines, parsed);
-    }
-
-    free(text);
-    return lines;
-}
-
 void assert_file_still_holds(const char *kept, const char *now)
 {
     if (text_ends_with(kept, ".jsonl"))
-        assert_still_holds(load_lines(kept), load_lines(now));
+        assert_still_holds(load_json_lines(kept), load_json_lines(now));
     else
         assert_still_holds(json_load(kept, &err), json_load(now, &err));
 }

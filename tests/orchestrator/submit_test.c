@@ -1,4 +1,5 @@
 /* Runs that end by themselves, through the real loop, launcher and ranks. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
