@@ -3,7 +3,7 @@
 # shellcheck shell=bash
 
 _ptflow() {
-    local program=${1/#\~\//"$HOME"/}
+    local program=${1/#\~\//"${HOME-}"/}
     local answer
 
     mapfile -t answer < <(command "$program" _complete "${COMP_LINE:0:COMP_POINT}" "$2" 2>/dev/null)
