@@ -65,14 +65,16 @@ static void check_report(const struct report *report)
     buffer_free(&line);
 }
 
-/* They come from the last stage. */
+/* They come from the last stage, if that has had ranks. */
 static bool hear_reports(struct run_state *state)
 {
-    struct event event = event_of(EVENT_REPORT, state->stages[state->stage_count - 1].name);
+    const struct stage_state *stage = &state->stages[state->stage_count - 1];
+    struct event event = event_of(EVENT_REPORT, stage->name);
     struct buffer lines = {0};
     bool is_heard = true;
 
-    read_if_present(GIVEN "/reports.txt", &lines);
+    if (stage->launches > 0)
+        read_if_present(GIVEN "/reports.txt", &lines);
     for (char *rest = lines.data; rest != NULL && *rest != '\0';) {
         const char *line = strsep(&rest, "\n");
 
