@@ -8,6 +8,12 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "workflow orchestrator and training engine
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
+# Left to itself, CPack takes a lone component for none, and ignores what is set for it below.
+set(CPACK_COMPONENTS_ALL ptflow)
+if(TARGET ptflow-cuda)
+    list(APPEND CPACK_COMPONENTS_ALL cuda)
+endif()
+
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
