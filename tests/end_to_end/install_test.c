@@ -7,7 +7,7 @@
 #include "tests/support/test.h"
 
 #define PREFIX "moved ${here}"
-#define INSTALLED PREFIX "/bin/ptflow"
+#define INSTALLED (PREFIX "/bin/ptflow")
 
 static void expect(const char *const *arguments, const char *printed)
 {

@@ -15,9 +15,9 @@ void write_array(const char *path, const char *description, const char *shape, c
 struct test_member {
     const char *name;
     const char *text; /* or NULL for a picture */
-    int grey;
     const char *link; /* the member of which it is a hard link, or NULL */
     const char *file; /* whose bytes it has in place of a picture, or NULL */
+    int grey;
     bool is_symbolic; /* the link is to a path instead */
 };
 
